@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.25)
+project(glovebox VERSION 0.1.0 LANGUAGES C CXX)
+
+option(GLOVEBOX_TESTS "Build the tests and the benchmark" OFF)
+option(GLOVEBOX_WERROR "Treat compiler warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_BUILD_TYPE Release)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+endif()
+# The build folder has the installed layout: gloveboxd finds its guest programs beside bin/.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(GLOVEBOX_GUEST_DIR ${PROJECT_BINARY_DIR}/libexec/glovebox)
+
+include(third_party/dependencies.cmake)
+
+add_library(gb_options INTERFACE)
+target_include_directories(gb_options INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_options(gb_options INTERFACE
+  -Wall -Wextra -fstack-protector-strong $<$<BOOL:${GLOVEBOX_WERROR}>:-Werror>)
+target_link_options(gb_options INTERFACE LINKER:--as-needed LINKER:-z,relro,-z,now)
+
+# gb_library(NAME SOURCES file... [DEPS target...])
+function(gb_library name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;DEPS" ${ARGN})
+  add_library(${name} STATIC ${ARG_SOURCES})
+  target_link_libraries(${name} PUBLIC gb_options ${ARG_DEPS})
+endfunction()
+
+add_subdirectory(proto)
+add_subdirectory(backend)
+add_subdirectory(server)
+add_subdirectory(client)
+add_custom_target(programs DEPENDS glovebox gloveboxd glovebox-init toolbox-image)
+
+if(GLOVEBOX_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,52 @@
+gb_library(gb_base
+  SOURCES base/deadline.cc base/digest.cc base/errors.cc base/escape.cc base/fd.cc base/paths.cc
+          base/subprocess.cc base/temp_folder.cc base/units.cc
+  DEPS absl::cord absl::statusor absl::strings absl::time OpenSSL::Crypto Threads::Threads)
+gb_proto_library(gb_wire_messages ROOT ${PROJECT_SOURCE_DIR}
+  PROTOS backend/wire/guest backend/wire/toolbox DEPS gb_messages)
+gb_library(gb_wire SOURCES wire/frames.cc wire/observe.cc DEPS gb_base gb_wire_messages)
+
+gb_library(gb_repo
+  SOURCES repo/admission.cc repo/bundle.cc repo/diff.cc repo/fingerprint.cc repo/git.cc
+          repo/ignore.cc repo/materialise.cc repo/pack.cc repo/scan.cc repo/snapshot.cc
+          repo/stat_cache.cc repo/tree.cc
+  DEPS gb_base gb_messages PkgConfig::GIT2 LibArchive::LibArchive)
+
+gb_library(gb_sandbox
+  SOURCES sandbox/environment.cc sandbox/limits.cc sandbox/output.cc sandbox/waivers.cc
+  DEPS gb_base gb_messages)
+gb_library(gb_engine
+  SOURCES engine/attach.cc engine/engine.cc engine/http.cc engine/removal.cc
+  DEPS gb_base CURL::libcurl nlohmann_json::nlohmann_json)
+gb_library(gb_docker
+  SOURCES docker/channel.cc docker/command_run.cc docker/confinement.cc docker/gates.cc
+          docker/guest_files.cc docker/images.cc docker/launcher.cc docker/pool.cc
+          docker/provider.cc docker/session.cc docker/spec.cc docker/storage.cc
+          docker/toolbox_client.cc docker/work_queue.cc docker/workspace_lock.cc
+  DEPS gb_sandbox gb_engine gb_wire spdlog::spdlog)
+
+add_executable(glovebox-init init/main.cc init/protect.cc init/spawn.cc init/supervisor.cc
+  init/usage.cc)
+# By file, not by target, which would bring shared libraries along.
+add_dependencies(glovebox-init gb_wire)
+target_include_directories(glovebox-init SYSTEM PRIVATE ${GLOVEBOX_GENERATED})
+target_link_libraries(glovebox-init PRIVATE gb_options
+  $<TARGET_FILE:gb_wire> $<TARGET_FILE:gb_wire_messages> $<TARGET_FILE:gb_base>
+  -static-pie -Wl,--gc-sections -s -Wl,--start-group ${INIT_STATIC_LDFLAGS} -Wl,--end-group)
+
+gb_library(gb_toolbox
+  SOURCES toolbox/artifacts.cc toolbox/dispatcher.cc toolbox/files.cc toolbox/resolver.cc
+          toolbox/search.cc toolbox/store.cc
+  DEPS gb_repo gb_wire)
+add_executable(glovebox-toolbox toolbox/main.cc)
+target_link_libraries(glovebox-toolbox PRIVATE gb_toolbox)
+set_target_properties(glovebox-init glovebox-toolbox PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${GLOVEBOX_GUEST_DIR})
+
+set(image ${GLOVEBOX_GUEST_DIR}/toolbox.tar)
+set(builder ${PROJECT_SOURCE_DIR}/deploy/images/toolbox.py)
+add_custom_command(OUTPUT ${image} ${image}.sha256
+  COMMAND ${PYTHON} -I ${builder} $<TARGET_FILE:glovebox-toolbox> ${RIPGREP} ${image}
+  DEPENDS glovebox-toolbox ${builder} ${RIPGREP}
+  COMMENT "Building the toolbox image")
+add_custom_target(toolbox-image ALL DEPENDS ${image})

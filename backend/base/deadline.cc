@@ -1,0 +1,58 @@
+#include "backend/base/deadline.h"
+
+#include <poll.h>
+
+#include <algorithm>
+
+#include "absl/time/clock.h"
+#include "backend/base/errors.h"
+
+namespace glovebox {
+
+Deadline Deadline::After(absl::Duration duration) { return Deadline(absl::Now() + duration); }
+
+Deadline Deadline::Within(absl::Duration duration) const {
+  return Deadline(std::min(time_, absl::Now() + duration), cancelled_);
+}
+
+absl::Duration Deadline::Remaining() const {
+  return std::max(time_ - absl::Now(), absl::ZeroDuration());
+}
+
+absl::Duration Deadline::NextCheck() const {
+  return std::min(Remaining(), cancelled_ ? absl::Milliseconds(50) : absl::Minutes(1));
+}
+
+absl::Status Deadline::Check(absl::string_view awaited) const {
+  if (absl::Now() >= time_) {
+    return Error(Reason::kDeadline, "time ran out while waiting for ", awaited);
+  }
+  if (cancelled_ && cancelled_()) {
+    return Error(Reason::kCancelled, "cancelled while waiting for ", awaited);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Deadline::Await(std::unique_lock<std::mutex>& lock, std::condition_variable& changed,
+                             absl::string_view awaited, const std::function<bool()>& done) const {
+  while (!done()) {
+    GB_RETURN_IF_ERROR(Check(awaited));
+    changed.wait_for(lock, absl::ToChronoNanoseconds(NextCheck()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Deadline::AwaitFd(int fd, int events, absl::string_view awaited) const {
+  while (true) {
+    GB_RETURN_IF_ERROR(Check(awaited));
+    pollfd watched{fd, static_cast<int16_t>(events), 0};
+    if (poll(&watched, 1, PollTimeout(NextCheck())) > 0) return absl::OkStatus();
+  }
+}
+
+int PollTimeout(absl::Duration duration) {
+  duration = std::clamp(duration, absl::ZeroDuration(), absl::Minutes(1));
+  return static_cast<int>(absl::ToInt64Milliseconds(absl::Ceil(duration, absl::Milliseconds(1))));
+}
+
+}  // namespace glovebox

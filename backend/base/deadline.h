@@ -1,0 +1,46 @@
+// How long a caller will wait.
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+
+#include "absl/strings/string_view.h"
+#include "absl/time/time.h"
+#include "backend/base/status.h"
+
+namespace glovebox {
+
+// A point in time, and optionally a way to ask whether the caller has already gone. Cancellation
+// is polled because gRPC's synchronous server offers nothing else. Cheap to copy.
+class Deadline {
+ public:
+  explicit Deadline(absl::Time time, std::function<bool()> cancelled = nullptr)
+      : time_(time), cancelled_(std::move(cancelled)) {}
+  static Deadline After(absl::Duration duration);
+  static Deadline Never() { return Deadline(absl::InfiniteFuture()); }
+
+  // This deadline, but no further away than `duration`.
+  Deadline Within(absl::Duration duration) const;
+
+  absl::Duration Remaining() const;
+  // How long to block before calling Check again.
+  absl::Duration NextCheck() const;
+  // CANCELLED or DEADLINE_EXCEEDED if waiting should stop. The message says what was `awaited`.
+  absl::Status Check(absl::string_view awaited) const;
+
+  // Waits on `changed` until `done()`.
+  absl::Status Await(std::unique_lock<std::mutex>& lock, std::condition_variable& changed,
+                     absl::string_view awaited, const std::function<bool()>& done) const;
+  // Waits until `fd` has one of the poll `events`, an error or a hang-up.
+  absl::Status AwaitFd(int fd, int events, absl::string_view awaited) const;
+
+ private:
+  absl::Time time_;
+  std::function<bool()> cancelled_;
+};
+
+// `duration` as a timeout for poll: rounded up, never negative, at most a minute.
+int PollTimeout(absl::Duration duration);
+
+}  // namespace glovebox

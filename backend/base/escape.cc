@@ -1,0 +1,91 @@
+#include "backend/base/escape.h"
+
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/str_cat.h"
+
+namespace glovebox {
+namespace {
+
+bool IsUnprintable(char32_t c) {
+  return (c < 0x20 && c != '\t') || (c >= 0x7F && c <= 0x9F) || (c >= 0x2028 && c <= 0x202E) ||
+         (c >= 0x2066 && c <= 0x2069);
+}
+
+// Calls `visit(piece, decoded)` for each character, and for each byte that belongs to none.
+template <typename Visit>
+void ForEachCharacter(absl::string_view bytes, Visit visit) {
+  while (!bytes.empty()) {
+    const Decoded decoded = DecodeUtf8(bytes);
+    const size_t length = std::max<size_t>(decoded.length, 1);
+    visit(bytes.substr(0, length), decoded);
+    bytes.remove_prefix(length);
+  }
+}
+
+}  // namespace
+
+Decoded DecodeUtf8(absl::string_view bytes) {
+  if (bytes.empty()) return {};
+  const auto lead = static_cast<unsigned char>(bytes[0]);
+  if (lead < 0x80) return {lead, 1};
+  if (lead < 0xC2 || lead > 0xF4) return {};
+  const size_t length = lead < 0xE0 ? 2 : (lead < 0xF0 ? 3 : 4);
+  if (bytes.size() < length) return {};
+  char32_t c = lead & (0x7FU >> length);
+  for (size_t i = 1; i < length; ++i) {
+    const auto next = static_cast<unsigned char>(bytes[i]);
+    if ((next & 0xC0U) != 0x80) return {};
+    c = (c << 6U) | (next & 0x3FU);
+  }
+  constexpr std::array<char32_t, 5> kSmallest = {0, 0, 0x80, 0x800, 0x10000};
+  if (c < kSmallest.at(length) || c > 0x10FFFF || (c >= 0xD800 && c <= 0xDFFF)) return {};
+  return {c, length};
+}
+
+bool IsUtf8(absl::string_view bytes) {
+  bool valid = true;
+  ForEachCharacter(bytes, [&](absl::string_view, Decoded c) { valid = valid && c.length != 0; });
+  return valid;
+}
+
+std::string LossyUtf8(absl::string_view bytes) {
+  std::string text;
+  ForEachCharacter(bytes, [&](absl::string_view piece, Decoded c) {
+    absl::StrAppend(&text, c.length != 0 ? piece : "\xEF\xBF\xBD");
+  });
+  return text;
+}
+
+std::string Printable(absl::string_view bytes) {
+  std::string text;
+  ForEachCharacter(bytes, [&](absl::string_view piece, Decoded c) {
+    if (c.length != 0 && !IsUnprintable(c.code_point)) {
+      absl::StrAppend(&text, piece);
+    } else if (piece == "\n" || piece == "\r") {
+      text += piece == "\n" ? "\\n" : "\\r";
+    } else {
+      for (const char byte : piece) {
+        absl::StrAppend(&text, "\\x", absl::Hex(static_cast<unsigned char>(byte), absl::kZeroPad2));
+      }
+    }
+  });
+  return text;
+}
+
+std::string Quoted(absl::string_view bytes) {
+  constexpr size_t kLongest = 200;
+  return absl::StrCat("'", Printable(bytes.substr(0, kLongest)),
+                      bytes.size() > kLongest ? "...'" : "'");
+}
+
+std::string QuotedList(const std::vector<std::string>& items) {
+  const size_t shown = std::min<size_t>(items.size(), 8);
+  std::string text;
+  for (size_t i = 0; i < shown; ++i) absl::StrAppend(&text, i == 0 ? "" : ", ", Quoted(items[i]));
+  if (items.size() > shown) absl::StrAppend(&text, " and ", items.size() - shown, " more");
+  return text;
+}
+
+}  // namespace glovebox

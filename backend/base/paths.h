@@ -1,0 +1,55 @@
+// The layout of a container, and the rules for paths inside one and inside a Git tree.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "absl/strings/string_view.h"
+#include "backend/base/status.h"
+
+namespace glovebox {
+
+inline constexpr char kWorkspacePath[] = "/workspace";
+inline constexpr char kHomePath[] = "/home/glovebox";
+inline constexpr char kTmpPath[] = "/tmp";
+inline constexpr char kStorePath[] = "/store";
+inline constexpr int kSandboxUid = 65532;
+
+inline constexpr size_t kMaxPathBytes = 4096;
+inline constexpr size_t kMaxPathDepth = 256;
+inline constexpr int kMaxSymlinks = 40;
+
+// A path from a request, confined by its text to one root.
+struct GuestPath {
+  std::string root;      // kWorkspacePath or kTmpPath.
+  std::string relative;  // No empty, "." or ".." component. Empty for the root itself.
+
+  std::string Absolute() const;
+  // As results show it: relative if it is in the workspace.
+  std::string Shown() const;
+};
+
+// Accepts a path relative to the workspace, or an absolute one below a root. Refuses "..".
+absl::StatusOr<GuestPath> ParseGuestPath(absl::string_view text);
+
+// `folder`/`name`, where either may be empty.
+std::string JoinPath(absl::string_view folder, absl::string_view name);
+absl::string_view ParentOf(absl::string_view path);
+absl::string_view NameOf(absl::string_view path);
+
+// Whether `path` is relative and has no NUL and no empty, "." or ".." component.
+bool IsCleanRelativePath(absl::string_view path);
+
+// Whether some filesystem would take `name` for ".git". Git refuses such paths.
+bool IsGitFolderName(absl::string_view name);
+// Whether Git refuses a symlink of this name.
+bool IsGitModulesName(absl::string_view name);
+
+// The target of the symlink at a path in some tree, or nothing if it is no symlink.
+using LinkLookup = std::function<std::optional<std::string>(const std::string& path)>;
+
+// Whether following the symlink at `path`, as the kernel would, leaves its tree or enters .git.
+bool LinkEscapes(const std::string& path, const LinkLookup& target_of);
+
+}  // namespace glovebox

@@ -1,0 +1,31 @@
+set(GLOVEBOX_GENERATED ${PROJECT_BINARY_DIR}/generated CACHE INTERNAL "")
+file(MAKE_DIRECTORY ${GLOVEBOX_GENERATED})
+
+# gb_proto_library(NAME ROOT folder PROTOS path... [GRPC] [DEPS target...])
+# Each path is below ROOT, without ".proto".
+function(gb_proto_library name)
+  cmake_parse_arguments(ARG "GRPC" "ROOT" "PROTOS;DEPS" ${ARGN})
+  add_library(${name} STATIC)
+  foreach(proto IN LISTS ARG_PROTOS)
+    set(stem ${GLOVEBOX_GENERATED}/${proto})
+    set(outputs ${stem}.pb.cc ${stem}.pb.h)
+    set(plugin)
+    if(ARG_GRPC)
+      list(APPEND outputs ${stem}.grpc.pb.cc ${stem}.grpc.pb.h)
+      set(plugin --plugin=protoc-gen-grpc=${GRPC_PLUGIN} --grpc_out=${GLOVEBOX_GENERATED})
+    endif()
+    add_custom_command(OUTPUT ${outputs}
+      COMMAND protobuf::protoc -I${PROJECT_SOURCE_DIR}/proto -I${ARG_ROOT}
+              --cpp_out=${GLOVEBOX_GENERATED} ${plugin} ${ARG_ROOT}/${proto}.proto
+      DEPENDS ${ARG_ROOT}/${proto}.proto
+      COMMENT "Generating ${proto}")
+    target_sources(${name} PRIVATE ${outputs})
+  endforeach()
+  target_include_directories(${name} SYSTEM PUBLIC ${GLOVEBOX_GENERATED})
+  target_link_libraries(${name} PUBLIC ${ARG_DEPS})
+endfunction()
+
+gb_proto_library(gb_messages ROOT ${CMAKE_CURRENT_SOURCE_DIR}
+  PROTOS glovebox/v1/sessions glovebox/v1/tools DEPS protobuf::libprotobuf)
+gb_proto_library(gb_services ROOT ${CMAKE_CURRENT_SOURCE_DIR} GRPC
+  PROTOS glovebox/v1/services DEPS gb_messages PkgConfig::GRPC)
