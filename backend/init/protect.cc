@@ -1,0 +1,66 @@
+#include "backend/init/protect.h"
+
+#include <linux/ioprio.h>
+#include <seccomp.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include <cerrno>
+#include <memory>
+#include <vector>
+
+#include "backend/base/errors.h"
+
+namespace glovebox::init {
+namespace {
+
+// The kernel reads these arguments as 32 bits, so the upper half must not hide a match.
+scmp_arg_cmp ArgumentIs(unsigned index, uint32_t value) {
+  return {index, SCMP_CMP_MASKED_EQ, 0xFFFFFFFF, value};
+}
+
+struct Denial {
+  int call;
+  std::vector<scmp_arg_cmp> when;
+};
+
+std::vector<Denial> Denials() {
+  std::vector<Denial> denials;
+  for (const int call : {SCMP_SYS(prlimit64), SCMP_SYS(sched_setaffinity), SCMP_SYS(sched_setattr),
+                         SCMP_SYS(sched_setparam), SCMP_SYS(sched_setscheduler),
+                         SCMP_SYS(migrate_pages), SCMP_SYS(move_pages)}) {
+    denials.push_back({call, {ArgumentIs(0, 1)}});
+  }
+  // These name a process or a group, either of which may be 1, or all of a user's processes.
+  denials.push_back({SCMP_SYS(setpriority), {ArgumentIs(1, 1)}});
+  denials.push_back({SCMP_SYS(setpriority), {ArgumentIs(0, PRIO_USER)}});
+  denials.push_back({SCMP_SYS(ioprio_set), {ArgumentIs(1, 1)}});
+  denials.push_back({SCMP_SYS(ioprio_set), {ArgumentIs(0, IOPRIO_WHO_USER)}});
+  return denials;
+}
+
+}  // namespace
+
+absl::Status ProtectInit() {
+  if (prctl(PR_SET_DUMPABLE, 0) != 0) return SystemError(errno, "cannot become non-dumpable");
+
+  const std::unique_ptr<void, void (*)(scmp_filter_ctx)> filter(seccomp_init(SCMP_ACT_ALLOW),
+                                                                seccomp_release);
+  int result = filter ? 0 : -ENOMEM;
+  // Without these, 32-bit programs would be killed instead of filtered.
+  const std::vector<uint32_t> others = seccomp_arch_native() == SCMP_ARCH_X86_64
+                                           ? std::vector<uint32_t>{SCMP_ARCH_X86, SCMP_ARCH_X32}
+                                           : std::vector<uint32_t>{SCMP_ARCH_ARM};
+  for (const uint32_t arch : others) {
+    if (result == 0) result = seccomp_arch_add(filter.get(), arch);
+  }
+  for (const Denial& denial : Denials()) {
+    if (result != 0) break;
+    result = seccomp_rule_add_array(filter.get(), SCMP_ACT_ERRNO(EPERM), denial.call,
+                                    denial.when.size(), denial.when.data());
+  }
+  if (result == 0) result = seccomp_load(filter.get());
+  return result == 0 ? absl::OkStatus() : SystemError(-result, "cannot load the seccomp filter");
+}
+
+}  // namespace glovebox::init

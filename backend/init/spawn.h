@@ -1,0 +1,26 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include "backend/base/fd.h"
+#include "backend/wire/guest.pb.h"
+
+namespace glovebox::init {
+
+// A started command, and init's non-blocking ends of its standard streams.
+struct Child {
+  pid_t pid = -1;
+  Fd in;  // Not valid if the command has no stdin.
+  Fd out;
+  Fd err;
+};
+
+// Starts the command in a session of its own. A program that cannot be run is no error: as in a
+// shell, the child says why on stderr and exits with 127 or 126.
+absl::StatusOr<Child> Spawn(const wire::Command& command);
+
+// Gives the owner back access to the workspace's and HOME's top folders, which a command can
+// take away and no later one could then enter.
+void RestoreRootModes();
+
+}  // namespace glovebox::init

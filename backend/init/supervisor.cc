@@ -1,0 +1,175 @@
+#include "backend/init/supervisor.h"
+
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+
+#include "backend/base/errors.h"
+#include "backend/init/spawn.h"
+#include "backend/init/usage.h"
+
+namespace glovebox::init {
+namespace {
+
+using wire::FrameType;
+
+// Beyond this much unsent output the command's pipes are left to fill, which slows it down.
+constexpr size_t kOutboxBytes = size_t{128} * 1024;
+
+class Supervisor {
+ public:
+  Supervisor(wire::FrameReader& reader, bool own_cgroup) : reader_(reader), meter_(own_cgroup) {}
+
+  absl::Status Run(const wire::Command& command) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &signals, nullptr);
+    child_signals_ = Fd(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC));
+    if (!child_signals_.valid()) return SystemError(errno, "cannot watch for children");
+    SetNonBlocking(STDOUT_FILENO);
+
+    if (absl::StatusOr<Child> child = Spawn(command); child.ok()) {
+      child_ = *std::move(child);
+      running_ = true;
+    } else {
+      end_.mutable_failure()->set_reason(ReasonName(child.status()));
+      end_.mutable_failure()->set_message(std::string(child.status().message()));
+      AppendFrame(FrameType::kEnd, end_.SerializeAsString(), outbox_);
+    }
+    while (daemon_present_) GB_RETURN_IF_ERROR(Step());
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status Step() {
+    GB_RETURN_IF_ERROR(HandleFrames());
+    FeedStdin();
+    Flush();
+    const bool room = outbox_.size() < kOutboxBytes;
+    std::array<pollfd, 6> fds = {{
+        {STDIN_FILENO, POLLIN, 0},
+        {child_signals_.get(), POLLIN, 0},
+        {room ? child_.out.get() : -1, POLLIN, 0},
+        {room ? child_.err.get() : -1, POLLIN, 0},
+        {outbox_.empty() ? -1 : STDOUT_FILENO, POLLOUT, 0},
+        {stdin_.empty() ? -1 : child_.in.get(), POLLOUT, 0},
+    }};
+    if (poll(fds.data(), fds.size(), -1) < 0 && errno != EINTR) return SystemError(errno, "poll");
+    if (fds[0].revents != 0) {
+      const absl::string_view bytes = Read(STDIN_FILENO);
+      if (bytes.empty()) daemon_present_ = false;
+      reader_.Feed(bytes);
+    }
+    if (fds[2].revents != 0) Relay(child_.out, FrameType::kStdout);
+    if (fds[3].revents != 0) Relay(child_.err, FrameType::kStderr);
+    if (fds[1].revents != 0) {
+      Read(child_signals_.get());
+      Reap();
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status HandleFrames() {
+    while (true) {
+      GB_ASSIGN_OR_RETURN(const std::optional<wire::Frame> frame, reader_.Next());
+      if (!frame) return absl::OkStatus();
+      if (frame->type == FrameType::kStdin) stdin_ += frame->payload;
+      if (frame->type == FrameType::kStdinEnd) stdin_ended_ = true;
+      if (frame->type == FrameType::kStop) Stop();
+    }
+  }
+
+  // Valid until the next call. Empty at the end, and sets errno to EAGAIN if there is nothing yet.
+  absl::string_view Read(int fd) {
+    errno = 0;
+    const ssize_t count = TEMP_FAILURE_RETRY(read(fd, buffer_.data(), buffer_.size()));
+    return {buffer_.data(), count > 0 ? static_cast<size_t>(count) : 0};
+  }
+
+  // Returns whether there was anything to relay.
+  bool Relay(Fd& pipe, FrameType type) {
+    const absl::string_view bytes = Read(pipe.get());
+    if (bytes.empty() && errno != EAGAIN) pipe.Close();
+    if (!bytes.empty()) AppendFrame(type, bytes, outbox_);
+    return !bytes.empty();
+  }
+
+  void FeedStdin() {
+    if (!stdin_.empty()) {
+      // PID 1 gets no SIGPIPE: a command that closed its stdin just gives an error here.
+      const ssize_t count = write(child_.in.get(), stdin_.data(), stdin_.size());
+      if (count < 0 && errno == EAGAIN) return;
+      wire::StdinAck ack;
+      ack.set_bytes(count < 0 ? stdin_.size() : static_cast<size_t>(count));
+      stdin_.erase(0, ack.bytes());
+      if (running_) AppendFrame(FrameType::kStdinAck, ack.SerializeAsString(), outbox_);
+    }
+    if (stdin_.empty() && stdin_ended_) child_.in.Close();
+  }
+
+  void Flush() {
+    if (outbox_.empty()) return;
+    const ssize_t count = write(STDOUT_FILENO, outbox_.data(), outbox_.size());
+    if (count >= 0) outbox_.erase(0, static_cast<size_t>(count));
+    if (count < 0 && errno != EAGAIN && errno != EINTR) daemon_present_ = false;
+  }
+
+  void Reap() {
+    int status = 0;
+    for (pid_t pid = 0; running_ && (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+      if (pid != child_.pid) continue;
+      end_.set_wait_status(status);
+      Finish();
+    }
+  }
+
+  void Stop() {
+    Reap();  // A command that has already ended keeps its own result.
+    if (!running_) return;
+    end_.set_stopped(true);
+    Finish();
+  }
+
+  void Finish() {
+    running_ = false;
+    // The kernel signals all processes under one lock, so no fork slips past.
+    kill(-1, SIGKILL);
+    while (waitpid(-1, nullptr, __WALL) > 0 || errno == EINTR) {
+    }
+    // Nothing can write to the pipes any more, so these loops end.
+    while (Relay(child_.out, FrameType::kStdout)) {
+    }
+    while (Relay(child_.err, FrameType::kStderr)) {
+    }
+    child_ = Child();
+    RestoreRootModes();
+    meter_.Report(end_);
+    AppendFrame(FrameType::kEnd, end_.SerializeAsString(), outbox_);
+  }
+
+  wire::FrameReader& reader_;
+  UsageMeter meter_;
+  Fd child_signals_;
+  Child child_;
+  wire::End end_;
+  std::string outbox_;
+  std::string stdin_;
+  bool stdin_ended_ = false;
+  bool running_ = false;
+  bool daemon_present_ = true;
+  std::array<char, 65536> buffer_{};
+};
+
+}  // namespace
+
+absl::Status Supervise(const wire::Command& command, wire::FrameReader& reader) {
+  return Supervisor(reader, command.own_cgroup()).Run(command);
+}
+
+}  // namespace glovebox::init

@@ -1,0 +1,61 @@
+#include "backend/init/usage.h"
+
+#include <sys/resource.h>
+#include <sys/statvfs.h>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "backend/base/paths.h"
+#include "backend/wire/observe.h"
+
+namespace glovebox::init {
+namespace {
+
+std::optional<int64_t> CgroupNumber(absl::string_view file, absl::string_view key) {
+  const std::string text = wire::ReadKernelFile(absl::StrCat("/sys/fs/cgroup/", file));
+  int64_t number = 0;
+  if (!absl::SimpleAtoi(wire::KernelField(text, key), &number)) return std::nullopt;
+  return number;
+}
+
+std::optional<int64_t> CgroupCpuMicros() { return CgroupNumber("cpu.stat", "usage_usec "); }
+
+int64_t Micros(timeval time) { return time.tv_sec * 1'000'000 + time.tv_usec; }
+
+bool IsFull(const char* path) {
+  // ext4 refuses a write while it still shows the few blocks that it holds back for metadata.
+  constexpr uint64_t kSlackBytes = uint64_t{64} * 1024;
+  struct statvfs filesystem {};
+  if (statvfs(path, &filesystem) != 0) return false;
+  return filesystem.f_bavail * filesystem.f_frsize < kSlackBytes ||
+         (filesystem.f_files != 0 && filesystem.f_favail == 0);
+}
+
+}  // namespace
+
+UsageMeter::UsageMeter(bool own_cgroup)
+    : own_cgroup_(own_cgroup),
+      cpu_micros_before_(own_cgroup ? CgroupCpuMicros() : std::nullopt),
+      start_(std::chrono::steady_clock::now()) {}
+
+void UsageMeter::Report(wire::End& end) const {
+  const auto wall = std::chrono::steady_clock::now() - start_;
+  end.set_wall_micros(std::chrono::duration_cast<std::chrono::microseconds>(wall).count());
+  end.set_disk_hit(IsFull(kWorkspacePath) || IsFull(kTmpPath));
+  if (!own_cgroup_) {
+    if (rusage children{}; getrusage(RUSAGE_CHILDREN, &children) == 0) {
+      end.set_cpu_micros(Micros(children.ru_utime) + Micros(children.ru_stime));
+    }
+    return;
+  }
+  if (const std::optional<int64_t> now = CgroupCpuMicros(); now && cpu_micros_before_) {
+    end.set_cpu_micros(*now - *cpu_micros_before_);
+  }
+  if (const std::optional<int64_t> peak = CgroupNumber("memory.peak", "")) {
+    end.set_peak_memory_bytes(static_cast<uint64_t>(*peak));
+  }
+  end.set_memory_hit(CgroupNumber("memory.events", "oom_kill ").value_or(0) > 0);
+  end.set_pids_hit(CgroupNumber("pids.events", "max ").value_or(0) > 0);
+}
+
+}  // namespace glovebox::init

@@ -1,0 +1,86 @@
+// Ownership and errors for libgit2. Nothing here is thread-safe.
+#pragma once
+
+#include <git2.h>
+
+#include <memory>
+#include <string>
+
+#include "absl/strings/string_view.h"
+#include "backend/base/errors.h"
+
+namespace glovebox::repo {
+
+template <typename T, void (*Free)(T*)>
+struct GitFree {
+  void operator()(T* object) const { Free(object); }
+};
+template <typename T, void (*Free)(T*)>
+using GitPtr = std::unique_ptr<T, GitFree<T, Free>>;
+
+// Adapts a GitPtr to an out parameter: git_tree_lookup(Out(tree), ...). The pointer is set when
+// the full expression ends.
+template <typename Ptr>
+class Out {
+ public:
+  explicit Out(Ptr& owner) : owner_(owner) {}
+  Out(const Out&) = delete;
+  Out& operator=(const Out&) = delete;
+  ~Out() { owner_.reset(raw_); }
+  operator typename Ptr::pointer *() { return &raw_; }  // NOLINT(google-explicit-constructor)
+
+ private:
+  Ptr& owner_;
+  typename Ptr::pointer raw_ = nullptr;
+};
+
+using TreePtr = GitPtr<git_tree, git_tree_free>;
+
+// OK if `result` is not negative; otherwise an error with libgit2's message after `action`.
+absl::Status GitStatus(int result, absl::string_view action, Reason reason = Reason::kInternal);
+
+std::string Hex(const git_oid& id);
+// Accepts only 40 lowercase hex digits.
+absl::StatusOr<git_oid> ParseOid(absl::string_view hex);
+
+class Blob {
+ public:
+  absl::string_view bytes() const;
+
+ private:
+  friend class Repository;
+  GitPtr<git_odb_object, git_odb_object_free> object_;
+};
+
+// An object database. No system or user configuration is read, and no hook or filter runs.
+class Repository {
+ public:
+  // The repository that holds `folder`, whoever owns it.
+  static absl::StatusOr<Repository> Discover(const std::string& folder);
+  // The private bare repository at `folder`, made if there is none.
+  static absl::StatusOr<Repository> OpenBare(const std::string& folder);
+
+  git_repository* get() const { return repository_.get(); }
+  git_odb* odb() const { return odb_.get(); }
+  std::string ObjectsFolder() const;
+
+  // From now on, new objects go to memory, so a full disk cannot stop them.
+  absl::Status WriteToMemory();
+  // Drops the objects written to memory.
+  void ForgetWritten();
+
+  // The commit that a branch, tag, id or other revision names.
+  absl::StatusOr<git_oid> ResolveCommit(const std::string& revision) const;
+  absl::StatusOr<git_oid> TreeOf(const git_oid& commit) const;
+  absl::StatusOr<Blob> ReadBlob(const git_oid& id) const;
+  absl::StatusOr<git_oid> WriteBlob(absl::string_view bytes) const;
+
+ private:
+  absl::Status OpenOdb();
+
+  GitPtr<git_repository, git_repository_free> repository_;
+  GitPtr<git_odb, git_odb_free> odb_;
+  git_odb_backend* memory_ = nullptr;  // Owned by odb_.
+};
+
+}  // namespace glovebox::repo

@@ -1,0 +1,263 @@
+#include "backend/repo/scan.h"
+
+#include <fcntl.h>
+#include <openssl/evp.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <unordered_set>
+
+#include "backend/base/escape.h"
+#include "backend/base/fd.h"
+#include "backend/base/paths.h"
+#include "backend/base/units.h"
+
+namespace glovebox::repo {
+namespace {
+
+using v1::LeftOut;
+
+constexpr int kReadFlags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK;
+constexpr size_t kMaxIgnoreFileBytes = 4 * kMiB;
+
+// Streams, so a large unchanged file costs no memory.
+absl::StatusOr<bool> HashesTo(int file, const Entry& entry) {
+  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> hash(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  bool ok = EVP_DigestInit_ex(hash.get(), EVP_sha1(), nullptr) == 1;
+  const ByteSink add = [&](absl::string_view bytes) {
+    ok = ok && EVP_DigestUpdate(hash.get(), bytes.data(), bytes.size()) == 1;
+    return absl::OkStatus();
+  };
+  GB_RETURN_IF_ERROR(add(absl::StrCat("blob ", entry.size) + '\0'));
+  GB_RETURN_IF_ERROR(Drain(file, add));
+  git_oid id{};
+  return ok && EVP_DigestFinal_ex(hash.get(), id.id, nullptr) == 1 &&
+         git_oid_equal(&id, &entry.id) != 0;
+}
+
+class Scanner {
+ public:
+  Scanner(const Listing& baseline, const IgnoreRules& excludes, uint64_t max_entries,
+          StatCache& cache)
+      : baseline_(baseline), excludes_(excludes), max_entries_(max_entries), cache_(cache) {}
+
+  absl::StatusOr<Scan> Run(int root) {
+    const absl::Status walked = Folder({root, ".", "", false});
+    cache_.Seal();
+    GB_RETURN_IF_ERROR(walked);
+    DropEscapingLinks();
+    for (const auto& [path, entry] : baseline_.entries) {
+      if (!present_.contains(&entry)) Deleted(path);
+    }
+    return std::move(scan_);
+  }
+
+ private:
+  struct Node {
+    int parent;
+    std::string name;
+    std::string path;
+    bool ignored;
+  };
+
+  absl::Status Folder(const Node& folder) {
+    if (ignores_.size() >= kMaxPathDepth) return TooLong(folder.path);
+    const absl::StatusOr<Fd> fd =
+        OpenAt(folder.parent, folder.name, kReadFlags | O_DIRECTORY, folder.path);
+    if (!fd.ok()) return Unreadable(folder.path, fd.status());
+    const absl::StatusOr<std::vector<std::string>> names = ListFolder(fd->get(), max_entries_);
+    if (!names.ok()) return Unreadable(folder.path, names.status());
+    GB_ASSIGN_OR_RETURN(IgnoreRules rules, ReadIgnoreFile(fd->get(), folder.path));
+    ignores_.emplace_back(folder.path.empty() ? 0 : folder.path.size() + 1, std::move(rules));
+    for (const std::string& name : *names) {
+      GB_RETURN_IF_ERROR(Visit({fd->get(), name, JoinPath(folder.path, name), folder.ignored}));
+    }
+    ignores_.pop_back();
+    return absl::OkStatus();
+  }
+
+  static absl::StatusOr<IgnoreRules> ReadIgnoreFile(int folder, const std::string& folder_path) {
+    struct stat info {};
+    if (fstatat(folder, ".gitignore", &info, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISREG(info.st_mode)) {
+      return IgnoreRules();
+    }
+    const std::string path = JoinPath(folder_path, ".gitignore");
+    const absl::StatusOr<Fd> file = OpenAt(folder, ".gitignore", kReadFlags, path);
+    const absl::StatusOr<std::string> text =
+        file.ok() ? ReadAll(file->get(), kMaxIgnoreFileBytes) : file.status();
+    if (!text.ok()) return Unreadable(path, text.status());
+    return IgnoreRules(*text);
+  }
+
+  bool Ignored(const std::string& path, bool is_folder) const {
+    for (auto level = ignores_.rbegin(); level != ignores_.rend(); ++level) {
+      const absl::string_view below = absl::string_view(path).substr(level->first);
+      if (const std::optional<bool> match = level->second.Match(below, is_folder)) return *match;
+    }
+    return false;
+  }
+
+  absl::Status Visit(Node node) {
+    if (++visited_ > max_entries_) {
+      return Error(Reason::kTooLarge, "the workspace has more than ", max_entries_,
+                   " files and folders at ", Quoted(node.path), "; ignore or exclude some");
+    }
+    struct stat info {};
+    if (fstatat(node.parent, node.name.c_str(), &info, AT_SYMLINK_NOFOLLOW) != 0) {
+      const absl::Status cause = SystemError(errno, "cannot look inside it");
+      return Unreadable(std::string(ParentOf(node.path)), cause);
+    }
+    const bool is_folder = S_ISDIR(info.st_mode);
+    const auto found = baseline_.entries.find(node.path);
+    const Entry* before = is_folder || found == baseline_.entries.end() ? nullptr : &found->second;
+    if (before != nullptr && cache_.Unchanged(node.path, info)) {
+      present_.insert(before);
+      return absl::OkStatus();
+    }
+
+    const auto leave_out = [&](LeftOut::Reason reason) {
+      scan_.left_out.emplace(is_folder ? node.path + "/" : node.path, reason);
+      return absl::OkStatus();
+    };
+    if (IsGitFolderName(node.name) || (S_ISLNK(info.st_mode) && IsGitModulesName(node.name))) {
+      return leave_out(LeftOut::REASON_GIT_DIRECTORY);
+    }
+    if (excludes_.Match(node.path, is_folder).value_or(false)) {
+      if (before == nullptr || !SameFile(node, info, *before).value_or(false)) {
+        return leave_out(LeftOut::REASON_EXCLUDED);
+      }
+      present_.insert(before);
+      return absl::OkStatus();
+    }
+    if (is_folder || before == nullptr) {
+      node.ignored = node.ignored || Ignored(node.path, is_folder);
+      const bool holds_tracked = is_folder && baseline_.folders.contains(node.path);
+      if (node.ignored && !holds_tracked) return leave_out(LeftOut::REASON_IGNORED);
+    }
+    if (node.path.size() >= kMaxPathBytes) return TooLong(node.path);
+    if (is_folder) return Folder(node);
+    if (!S_ISREG(info.st_mode) && !S_ISLNK(info.st_mode)) {
+      return leave_out(LeftOut::REASON_SPECIAL_FILE);
+    }
+    return Leaf(node, info, before);
+  }
+
+  static git_filemode_t ModeOf(const struct stat& info) {
+    if (S_ISLNK(info.st_mode)) return GIT_FILEMODE_LINK;
+    return (info.st_mode & S_IXUSR) != 0 ? GIT_FILEMODE_BLOB_EXECUTABLE : GIT_FILEMODE_BLOB;
+  }
+
+  absl::StatusOr<bool> SameFile(const Node& node, const struct stat& info, const Entry& before) {
+    if (!S_ISREG(info.st_mode) || ModeOf(info) != before.mode ||
+        static_cast<uint64_t>(info.st_size) != before.size) {
+      return false;
+    }
+    GB_ASSIGN_OR_RETURN(const Fd file, OpenAt(node.parent, node.name, kReadFlags, node.path));
+    GB_ASSIGN_OR_RETURN(const bool same, HashesTo(file.get(), before));
+    if (same) cache_.Record(node.path, info);
+    return same;
+  }
+
+  absl::Status Leaf(const Node& node, const struct stat& info, const Entry* before) {
+    if (before != nullptr) {
+      present_.insert(before);
+      const absl::StatusOr<bool> same = SameFile(node, info, *before);
+      if (!same.ok()) return Unreadable(node.path, same.status());
+      if (*same) return absl::OkStatus();
+    }
+    Change change{ModeOf(info), static_cast<uint64_t>(info.st_size), ""};
+    if (S_ISLNK(info.st_mode)) {
+      change.link_target.resize(change.size);
+      if (readlinkat(node.parent, node.name.c_str(), change.link_target.data(), change.size) < 0) {
+        return Unreadable(node.path, SystemError(errno, "cannot read the link"));
+      }
+    }
+    scan_.changes.emplace(node.path, std::move(change));
+    return absl::OkStatus();
+  }
+
+  // Dropping one link changes where those that pass through it lead, so this repeats.
+  void DropEscapingLinks() {
+    const LinkLookup target_of = [&](const std::string& path) -> std::optional<std::string> {
+      const auto found = scan_.changes.find(path);
+      if (found == scan_.changes.end() || found->second.mode != GIT_FILEMODE_LINK) return {};
+      return found->second.link_target;
+    };
+    for (std::vector<std::string> escaping;; escaping.clear()) {
+      for (const auto& [path, change] : scan_.changes) {
+        if (change.mode == GIT_FILEMODE_LINK && LinkEscapes(path, target_of)) {
+          escaping.push_back(path);
+        }
+      }
+      if (escaping.empty()) return;
+      for (const std::string& path : escaping) {
+        scan_.changes.erase(path);
+        scan_.left_out.emplace(path, LeftOut::REASON_ESCAPING_SYMLINK);
+        const auto before = baseline_.entries.find(path);
+        if (before != baseline_.entries.end()) present_.erase(&before->second);
+      }
+    }
+  }
+
+  // The outermost excluded part of a baseline path, as left_out shows it.
+  std::optional<std::string> ExcludedPart(const std::string& path) const {
+    for (size_t end = path.find('/'); end != std::string::npos; end = path.find('/', end + 1)) {
+      if (excludes_.Match(path.substr(0, end), true).value_or(false))
+        return path.substr(0, end + 1);
+    }
+    if (excludes_.Match(path, false).value_or(false)) return path;
+    return std::nullopt;
+  }
+
+  void Deleted(const std::string& path) {
+    const std::optional<std::string> excluded = ExcludedPart(path);
+    if (!excluded) {
+      scan_.changes.emplace(path, Change());
+      return;
+    }
+    scan_.left_out.emplace(*excluded, LeftOut::REASON_EXCLUDED);
+    // The file stays in the result, so what took its place, or its folder's, cannot be there too.
+    std::vector<std::string> displaced;
+    for (absl::string_view above = ParentOf(path); !above.empty(); above = ParentOf(above)) {
+      if (scan_.changes.contains(std::string(above))) displaced.emplace_back(above);
+    }
+    for (auto below = scan_.changes.lower_bound(path + "/");
+         below != scan_.changes.end() && below->first.starts_with(path + "/"); ++below) {
+      displaced.push_back(below->first);
+    }
+    for (const std::string& other : displaced) {
+      scan_.changes.erase(other);
+      scan_.left_out.emplace(other, LeftOut::REASON_EXCLUDED);
+    }
+  }
+
+  static absl::Status TooLong(const std::string& path) {
+    return Error(Reason::kPathNotAccessible, "the path ", Quoted(path),
+                 " is too long or too deep for a patch; remove, ignore or exclude it");
+  }
+
+  const Listing& baseline_;
+  const IgnoreRules& excludes_;
+  const uint64_t max_entries_;
+  StatCache& cache_;
+  // For each open folder: the length of its path's prefix, and its rules.
+  std::vector<std::pair<size_t, IgnoreRules>> ignores_;
+  std::unordered_set<const Entry*> present_;
+  uint64_t visited_ = 0;
+  Scan scan_;
+};
+
+}  // namespace
+
+absl::Status Unreadable(const std::string& path, const absl::Status& cause) {
+  return Error(Is(cause, Reason::kTooLarge) ? Reason::kTooLarge : Reason::kPathNotAccessible,
+               "no exact patch can be made without reading ", Quoted(path.empty() ? "." : path),
+               " (", cause.message(), "); make it readable with `chmod u+rX`, or exclude it");
+}
+
+absl::StatusOr<Scan> ScanWorkspace(int root, const Listing& baseline, const IgnoreRules& excludes,
+                                   uint64_t max_entries, StatCache& cache) {
+  return Scanner(baseline, excludes, max_entries, cache).Run(root);
+}
+
+}  // namespace glovebox::repo

@@ -1,0 +1,37 @@
+// Finding how an untrusted workspace differs from its baseline. The walk opens one name at a
+// time, follows no symlink and reads only regular files. Nothing may write to it meanwhile.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "backend/repo/ignore.h"
+#include "backend/repo/stat_cache.h"
+#include "backend/repo/tree.h"
+#include "glovebox/v1/sessions.pb.h"
+
+namespace glovebox::repo {
+
+// What a path now is, where that may differ from the baseline.
+struct Change {
+  git_filemode_t mode = GIT_FILEMODE_UNREADABLE;  // UNREADABLE means deleted.
+  uint64_t size = 0;
+  std::string link_target;
+
+  bool deleted() const { return mode == GIT_FILEMODE_UNREADABLE; }
+};
+
+struct Scan {
+  std::map<std::string, Change> changes;
+  std::map<std::string, v1::LeftOut::Reason> left_out;
+};
+
+// Tracked files always count; others follow the workspace's .gitignore files. What `excludes`
+// matches stays as the baseline has it. A path that cannot be read is an error, never a gap.
+absl::StatusOr<Scan> ScanWorkspace(int root, const Listing& baseline, const IgnoreRules& excludes,
+                                   uint64_t max_entries, StatCache& cache);
+
+// The error for a workspace path that could not be read, with what to do about it.
+absl::Status Unreadable(const std::string& path, const absl::Status& cause);
+
+}  // namespace glovebox::repo

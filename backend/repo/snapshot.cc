@@ -1,0 +1,116 @@
+#include "backend/repo/snapshot.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <set>
+
+#include "backend/base/escape.h"
+#include "backend/base/fd.h"
+#include "backend/base/paths.h"
+#include "backend/base/units.h"
+
+namespace glovebox::repo {
+namespace {
+
+absl::Status CheckTotalSize(const Scan& scan) {
+  std::vector<std::pair<uint64_t, std::string>> sizes;
+  uint64_t total = 0;
+  for (const auto& [path, change] : scan.changes) {
+    total += std::min(change.size, kMaxChangedBytes + 1);
+    sizes.emplace_back(change.size, path);
+  }
+  if (total <= kMaxChangedBytes) return absl::OkStatus();
+  return Error(Reason::kTooLarge, "the new and changed files come to more than ",
+               FormatBytes(kMaxChangedBytes), ", too much for a patch. The largest are ",
+               LargestPaths(std::move(sizes)), "; delete, ignore or exclude them");
+}
+
+absl::StatusOr<git_oid> StoreContent(const Repository& repository, int root,
+                                     const std::string& path, const Change& change) {
+  if (change.mode == GIT_FILEMODE_LINK) return repository.WriteBlob(change.link_target);
+  // The scan saw real folders all along this path, and nothing has run since.
+  const absl::StatusOr<Fd> file = OpenAt(root, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK, path);
+  const absl::StatusOr<std::string> content =
+      file.ok() ? ReadAll(file->get(), change.size) : file.status();
+  if (!content.ok()) return Unreadable(path, content.status());
+  return repository.WriteBlob(*content);
+}
+
+// Writes only the folders with a change below them and reuses the rest, as `git write-tree` does.
+class TreeWriter {
+ public:
+  TreeWriter(const Repository& repository, const Listing& baseline, const Entries& entries,
+             const std::set<std::string>& changed_folders)
+      : repository_(repository),
+        baseline_(baseline),
+        entries_(entries),
+        changed_(changed_folders) {}
+
+  absl::StatusOr<git_oid> Write(const std::string& folder) const {
+    if (!changed_.contains(folder)) return baseline_.folders.at(folder);
+    constexpr absl::string_view kAction = "cannot write a tree";
+    GitPtr<git_treebuilder, git_treebuilder_free> builder;
+    GB_RETURN_IF_ERROR(
+        GitStatus(git_treebuilder_new(Out(builder), repository_.get(), nullptr), kAction));
+    const std::string prefix = folder.empty() ? "" : folder + "/";
+    auto next = entries_.lower_bound(prefix);
+    while (next != entries_.end() && next->first.starts_with(prefix)) {
+      const std::string path = next->first.substr(0, next->first.find('/', prefix.size()));
+      Entry entry = next->second;
+      if (path == next->first) {
+        ++next;
+      } else {
+        entry.mode = GIT_FILEMODE_TREE;
+        GB_ASSIGN_OR_RETURN(entry.id, Write(path));
+        next = entries_.lower_bound(path + static_cast<char>('/' + 1));
+      }
+      const char* name = path.c_str() + prefix.size();
+      GB_RETURN_IF_ERROR(
+          GitStatus(git_treebuilder_insert(nullptr, builder.get(), name, &entry.id, entry.mode),
+                    absl::StrCat("Git refuses the path ", Quoted(path), "; remove or exclude it"),
+                    Reason::kPathNotAccessible));
+    }
+    git_oid id{};
+    GB_RETURN_IF_ERROR(GitStatus(git_treebuilder_write(&id, builder.get()), kAction));
+    return id;
+  }
+
+ private:
+  const Repository& repository_;
+  const Listing& baseline_;
+  const Entries& entries_;
+  const std::set<std::string>& changed_;
+};
+
+}  // namespace
+
+std::string LargestPaths(std::vector<std::pair<uint64_t, std::string>> sizes) {
+  std::sort(sizes.rbegin(), sizes.rend());
+  sizes.resize(std::min<size_t>(sizes.size(), 5));
+  std::string text;
+  for (const auto& [size, path] : sizes) {
+    absl::StrAppend(&text, text.empty() ? "" : ", ", Quoted(path), " (", FormatBytes(size), ")");
+  }
+  return text;
+}
+
+absl::StatusOr<git_oid> WriteSnapshot(const Repository& repository, int root,
+                                      const Listing& baseline, const Scan& scan) {
+  GB_RETURN_IF_ERROR(CheckTotalSize(scan));
+  Entries entries = scan.changes.empty() ? Entries() : baseline.entries;
+  std::set<std::string> changed_folders;
+  for (const auto& [path, change] : scan.changes) {
+    absl::string_view folder = ParentOf(path);
+    while (changed_folders.emplace(folder).second) folder = ParentOf(folder);
+    if (change.deleted()) {
+      entries.erase(path);
+    } else {
+      GB_ASSIGN_OR_RETURN(const git_oid id, StoreContent(repository, root, path, change));
+      entries[path] = {change.mode, id, change.size};
+    }
+  }
+  return TreeWriter(repository, baseline, entries, changed_folders).Write("");
+}
+
+}  // namespace glovebox::repo

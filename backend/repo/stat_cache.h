@@ -1,0 +1,34 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <cstdint>
+#include <string>
+#include <unordered_map>
+
+namespace glovebox::repo {
+
+// Remembers which workspace files equalled the baseline, so that a snapshot need not read them.
+// It relies on ctime, which a command cannot set. Nothing may write to the workspace between a
+// Record and the next Seal.
+class StatCache {
+ public:
+  void Record(const std::string& path, const struct stat& info);
+  // Marks the moment from which files may change again.
+  void Seal();
+  bool Unchanged(const std::string& path, const struct stat& info) const;
+
+ private:
+  struct Stamp {
+    ino_t inode;
+    off_t size;
+    int64_t ctime_nanos;
+    bool operator==(const Stamp&) const = default;
+  };
+  static Stamp StampOf(const struct stat& info);
+
+  std::unordered_map<std::string, Stamp> sealed_;
+  std::unordered_map<std::string, Stamp> recorded_;
+};
+
+}  // namespace glovebox::repo

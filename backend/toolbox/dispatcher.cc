@@ -1,0 +1,115 @@
+#include "backend/toolbox/dispatcher.h"
+
+#include "absl/time/clock.h"
+#include "backend/toolbox/artifacts.h"
+#include "backend/toolbox/search.h"
+
+namespace glovebox::toolbox {
+namespace {
+
+constexpr size_t kMaxTransfers = 64;
+
+absl::Status UnknownTransfer() {
+  return Error(Reason::kContainerFailed, "the toolbox was replaced during this call; try again");
+}
+
+absl::Status WrongRole() { return Error(Reason::kInternal, "this toolbox does not serve that"); }
+
+}  // namespace
+
+// Numbering by the clock keeps a replacement from mistaking its predecessor's transfers.
+Dispatcher::Dispatcher(Roots roots, const std::optional<std::string>& store_folder)
+    : roots_(std::move(roots)), last_transfer_(static_cast<uint64_t>(absl::GetCurrentTimeNanos())) {
+  if (store_folder) store_.emplace(*store_folder, roots_.at(kWorkspacePath).get());
+}
+
+wire::Response Dispatcher::Handle(const wire::Request& request) {
+  wire::Response response;
+  if (const absl::Status status = Dispatch(request, response); !status.ok()) {
+    response.Clear();
+    response.set_failure_reason(ReasonName(status));
+    response.set_failure_message(std::string(status.message()));
+  }
+  return response;
+}
+
+absl::Status Dispatcher::Dispatch(const wire::Request& request, wire::Response& response) {
+  if (request.has_abandon()) {
+    downloads_.erase(request.abandon());
+    writes_.erase(request.abandon());
+    return absl::OkStatus();
+  }
+  if (request.has_fetch()) {
+    auto download = downloads_.extract(request.fetch());
+    return download ? Send(std::move(download.mapped()), response) : UnknownTransfer();
+  }
+  return store_ ? ServeStore(request, response) : ServeFiles(request, response);
+}
+
+absl::Status Dispatcher::ServeFiles(const wire::Request& request, wire::Response& response) {
+  if (request.has_read()) {
+    GB_ASSIGN_OR_RETURN(Download content,
+                        StartRead(roots_, request.read(), *response.mutable_read()));
+    return Send(std::move(content), response);
+  }
+  if (request.has_grep()) {
+    GB_ASSIGN_OR_RETURN(*response.mutable_grep(), Grep(roots_, request.grep()));
+    return absl::OkStatus();
+  }
+  if (request.has_glob()) {
+    GB_ASSIGN_OR_RETURN(*response.mutable_glob(), Glob(roots_, request.glob()));
+    return absl::OkStatus();
+  }
+  return request.has_write() ? Write(request.write(), response) : WrongRole();
+}
+
+absl::Status Dispatcher::ServeStore(const wire::Request& request, wire::Response& response) {
+  if (request.has_bind()) {
+    GB_ASSIGN_OR_RETURN(*response.mutable_bound(), store_->Bind(request.bind()));
+    return absl::OkStatus();
+  }
+  if (request.has_diff()) {
+    GB_ASSIGN_OR_RETURN(*response.mutable_diff(), store_->Diff(request.diff()));
+    return Send(DownloadOf(std::exchange(*response.mutable_diff()->mutable_patch(), "")), response);
+  }
+  if (request.has_artifacts()) {
+    v1::CollectArtifactsResponse& bundle = *response.mutable_artifacts();
+    GB_ASSIGN_OR_RETURN(bundle, CollectArtifacts(roots_, request.artifacts()));
+    return Send(DownloadOf(std::exchange(*bundle.mutable_zip(), "")), response);
+  }
+  return request.has_pack() ? store_->AppendPack(request.pack().data()) : WrongRole();
+}
+
+absl::Status Dispatcher::Write(const wire::WritePart& part, wire::Response& response) {
+  auto earlier = writes_.extract(part.transfer());
+  if (part.transfer() != 0 && !earlier) return UnknownTransfer();
+  GB_ASSIGN_OR_RETURN(PendingWrite write, earlier ? std::move(earlier.mapped())
+                                                  : PendingWrite::Start(roots_, part.request()));
+  GB_RETURN_IF_ERROR(write.Append(part.request().content()));
+  if (part.last()) {
+    GB_ASSIGN_OR_RETURN(*response.mutable_write(), write.Commit());
+    return absl::OkStatus();
+  }
+  GB_ASSIGN_OR_RETURN(const uint64_t transfer, NewTransfer());
+  writes_.emplace(transfer, std::move(write));
+  response.set_transfer(transfer);
+  return absl::OkStatus();
+}
+
+absl::Status Dispatcher::Send(Download download, wire::Response& response) {
+  GB_ASSIGN_OR_RETURN(*response.mutable_data(), download.next());
+  download.size -= response.data().size();
+  if (download.size == 0 || response.data().empty()) return absl::OkStatus();
+  GB_ASSIGN_OR_RETURN(const uint64_t transfer, NewTransfer());
+  downloads_.emplace(transfer, std::move(download));
+  response.set_transfer(transfer);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<uint64_t> Dispatcher::NewTransfer() {
+  if (downloads_.size() + writes_.size() < kMaxTransfers) return ++last_transfer_;
+  return Error(Reason::kTooBusy, "the session has ", kMaxTransfers,
+               " large transfers under way; let some finish");
+}
+
+}  // namespace glovebox::toolbox

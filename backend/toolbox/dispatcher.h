@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "backend/toolbox/files.h"
+#include "backend/toolbox/store.h"
+#include "backend/wire/toolbox.pb.h"
+
+namespace glovebox::toolbox {
+
+// Answers the requests of toolbox.proto. Not thread-safe.
+class Dispatcher {
+ public:
+  // With `store_folder` it has the store role; without, the files role. Each refuses the other's.
+  Dispatcher(Roots roots, const std::optional<std::string>& store_folder);
+
+  wire::Response Handle(const wire::Request& request);
+
+ private:
+  absl::Status Dispatch(const wire::Request& request, wire::Response& response);
+  absl::Status ServeFiles(const wire::Request& request, wire::Response& response);
+  absl::Status ServeStore(const wire::Request& request, wire::Response& response);
+  absl::Status Write(const wire::WritePart& part, wire::Response& response);
+  absl::Status Send(Download download, wire::Response& response);
+  absl::StatusOr<uint64_t> NewTransfer();
+
+  const Roots roots_;
+  std::optional<Store> store_;
+  std::map<uint64_t, Download> downloads_;
+  std::map<uint64_t, PendingWrite> writes_;
+  uint64_t last_transfer_;
+};
+
+}  // namespace glovebox::toolbox

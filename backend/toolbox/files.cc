@@ -1,0 +1,148 @@
+#include "backend/toolbox/files.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <memory>
+
+#include "backend/base/digest.h"
+#include "backend/base/errors.h"
+#include "backend/base/text_fields.h"
+#include "backend/base/units.h"
+
+namespace glovebox::toolbox {
+namespace {
+
+struct LineRange {
+  uint64_t begin = 0;  // Byte offsets.
+  uint64_t end = 0;
+  uint64_t total_lines = 0;
+};
+
+// Where lines `first` to `last` are, counting from 1.
+absl::StatusOr<LineRange> FindLines(int file, uint64_t first, uint64_t last) {
+  LineRange range;
+  uint64_t position = 0;
+  uint64_t line_start = 0;
+  GB_RETURN_IF_ERROR(Drain(file, [&](absl::string_view part) {
+    for (size_t at = part.find('\n'); at != std::string::npos; at = part.find('\n', at + 1)) {
+      line_start = position + at + 1;
+      if (++range.total_lines == first - 1) range.begin = line_start;
+      if (range.total_lines == last) range.end = line_start;
+    }
+    position += part.size();
+    return absl::OkStatus();
+  }));
+  if (range.total_lines < last) range.end = position;
+  if (position > line_start) ++range.total_lines;
+  return range;
+}
+
+Download DownloadOf(Fd file, uint64_t begin, uint64_t size) {
+  lseek(file.get(), static_cast<off_t>(begin), SEEK_SET);
+  return {[file = std::make_shared<Fd>(std::move(file)), left = size]() mutable {
+            absl::StatusOr<std::string> part =
+                ReadSome(file->get(), std::min<uint64_t>(left, kChunkBytes));
+            if (part.ok()) left -= part->size();
+            return part;
+          },
+          size};
+}
+
+mode_t ModeFor(const Place& place, const v1::WriteFileRequest& request) {
+  const mode_t mode = place.info ? place.info->st_mode & 0777U : 0644;
+  if (!request.has_executable()) return mode;
+  return request.executable() ? mode | ((mode & 0444U) >> 2U) | S_IXUSR : mode & ~0111U;
+}
+
+}  // namespace
+
+Download DownloadOf(std::string bytes) {
+  const size_t size = bytes.size();
+  return {[bytes = std::move(bytes), at = size_t{0}]() mutable {
+            std::string part = bytes.substr(at, kChunkBytes);
+            at += part.size();
+            return part;
+          },
+          size};
+}
+
+absl::StatusOr<Download> StartRead(const Roots& roots, const v1::ReadFileRequest& request,
+                                   v1::ReadFileResponse& header) {
+  GB_ASSIGN_OR_RETURN(const Place place, Resolve(roots, PathOf(request), {}));
+  GB_ASSIGN_OR_RETURN(OpenNode file,
+                      OpenForReading(place.folder.get(), place.name, place.shown, false));
+  header.set_file_size(static_cast<uint64_t>(file.info.st_size));
+  LineRange range{0, header.file_size(), 0};
+  const uint64_t first = std::max<uint64_t>(request.offset(), 1);
+  if (first > 1 || request.limit() != 0) {
+    const bool to_end = request.limit() == 0 || request.limit() > UINT64_MAX - first;
+    const uint64_t last = to_end ? UINT64_MAX : first + request.limit() - 1;
+    GB_ASSIGN_OR_RETURN(range, FindLines(file.fd.get(), first, last));
+    if (first > 1 && first > range.total_lines) {
+      return Error(Reason::kOffsetPastEnd, Quoted(place.shown), " has ", range.total_lines,
+                   " lines, so line ", first, " is past its end; use a smaller offset");
+    }
+    header.set_remaining_lines(range.total_lines - std::min(last, range.total_lines));
+  }
+  const uint64_t size = range.end - range.begin;
+  if (size > request.max_bytes()) {
+    return Error(Reason::kTooLarge, "reading ", Quoted(place.shown), " would return ",
+                 FormatBytes(size), ", over the limit of ", FormatBytes(request.max_bytes()),
+                 "; read fewer lines, or raise the limit with --max-bytes");
+  }
+  return DownloadOf(std::move(file.fd), range.begin, size);
+}
+
+absl::StatusOr<PendingWrite> PendingWrite::Start(const Roots& roots,
+                                                 const v1::WriteFileRequest& request) {
+  if (PathOf(request).ends_with('/')) return NotAFile(PathOf(request), S_IFDIR);
+  PendingWrite write;
+  write.max_bytes_ = request.max_bytes();
+  GB_ASSIGN_OR_RETURN(write.place_, Resolve(roots, PathOf(request), {.make_folders = true}));
+  const Place& place = write.place_;
+  if (place.info && !S_ISREG(place.info->st_mode))
+    return NotAFile(place.shown, place.info->st_mode);
+  write.file_ = Fd(openat(place.folder.get(), ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600));
+  if (!write.file_.valid() || fchmod(write.file_.get(), ModeFor(place, request)) != 0) {
+    return write.Failed(errno);
+  }
+  return write;
+}
+
+absl::Status PendingWrite::Append(absl::string_view bytes) {
+  size_ += bytes.size();
+  if (size_ > max_bytes_) {
+    return Error(Reason::kTooLarge, "the content for ", Quoted(place_.shown),
+                 " is over the limit of ", FormatBytes(max_bytes_),
+                 "; write less, or raise the limit with --max-bytes");
+  }
+  const absl::Status written = WriteAll(file_.get(), bytes);
+  return Is(written, Reason::kDiskFull) ? Failed(ENOSPC) : written;
+}
+
+absl::StatusOr<v1::WriteFileResponse> PendingWrite::Commit() {
+  // A nameless file can only be linked, and a link cannot replace, so it takes two steps.
+  const int folder = place_.folder.get();
+  const std::string source = absl::StrCat("/proc/self/fd/", file_.get());
+  const std::string temporary = ".glovebox-" + RandomHex(16);
+  if (linkat(AT_FDCWD, source.c_str(), folder, temporary.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+    return Failed(errno);
+  }
+  if (renameat(folder, temporary.c_str(), folder, place_.name.c_str()) != 0) {
+    const int error = errno;
+    unlinkat(folder, temporary.c_str(), 0);
+    return Failed(error);
+  }
+  v1::WriteFileResponse response;
+  response.set_size(size_);
+  response.set_created(!place_.info);
+  return response;
+}
+
+absl::Status PendingWrite::Failed(int error) const {
+  return SystemError(error, absl::StrCat("cannot write ", Quoted(place_.shown)));
+}
+
+}  // namespace glovebox::toolbox

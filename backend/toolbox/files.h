@@ -1,0 +1,40 @@
+// Reading and writing one workspace file.
+#pragma once
+
+#include "backend/toolbox/resolver.h"
+#include "glovebox/v1/tools.pb.h"
+
+namespace glovebox::toolbox {
+
+// Content on its way to the daemon: `size` bytes, or fewer if a file shrinks meanwhile.
+struct Download {
+  ByteSource next;
+  uint64_t size = 0;
+};
+
+Download DownloadOf(std::string bytes);
+
+// Fills in `header` and returns the requested lines of the file.
+absl::StatusOr<Download> StartRead(const Roots& roots, const v1::ReadFileRequest& request,
+                                   v1::ReadFileResponse& header);
+
+// A write in progress. The content has no name until Commit, so a failure, or the toolbox's
+// death, leaves the old file as it was and no temporary one.
+class PendingWrite {
+ public:
+  static absl::StatusOr<PendingWrite> Start(const Roots& roots,
+                                            const v1::WriteFileRequest& request);
+
+  absl::Status Append(absl::string_view bytes);
+  absl::StatusOr<v1::WriteFileResponse> Commit();
+
+ private:
+  absl::Status Failed(int error) const;
+
+  Place place_;
+  Fd file_;
+  uint64_t size_ = 0;
+  uint64_t max_bytes_ = 0;
+};
+
+}  // namespace glovebox::toolbox

@@ -1,0 +1,47 @@
+// glovebox-toolbox: PID 1 of a session's files or store container. It answers requests on stdin
+// until the daemon hangs up, and runs nothing from the workspace.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "backend/toolbox/dispatcher.h"
+#include "backend/wire/frames.h"
+#include "backend/wire/observe.h"
+
+namespace glovebox::toolbox {
+namespace {
+
+absl::Status Serve(absl::string_view role) {
+  if (role != "files" && role != "store") {
+    return Error(Reason::kBadRequest, "usage: glovebox-toolbox files|store");
+  }
+  umask(022);
+  GB_RETURN_IF_ERROR(wire::SendHello());
+  Roots roots;
+  for (const char* path : {kWorkspacePath, kTmpPath}) {
+    GB_ASSIGN_OR_RETURN(roots[path], Open(path, O_PATH | O_DIRECTORY));
+  }
+  Dispatcher dispatcher(std::move(roots),
+                        role == "store" ? std::optional<std::string>(kStorePath) : std::nullopt);
+  wire::FrameReader reader;
+  while (true) {
+    GB_ASSIGN_OR_RETURN(const std::optional<wire::Frame> frame, ReadFrame(STDIN_FILENO, reader));
+    if (!frame) return absl::OkStatus();
+    wire::Request request;
+    if (frame->type != wire::FrameType::kRequest || !request.ParseFromString(frame->payload)) {
+      return Error(Reason::kInternal, "a frame is not a request");
+    }
+    const std::string response = dispatcher.Handle(request).SerializeAsString();
+    GB_RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, EncodeFrame(wire::FrameType::kResponse, response)));
+  }
+}
+
+}  // namespace
+}  // namespace glovebox::toolbox
+
+int main(int argc, char** argv) {
+  const absl::Status status = glovebox::toolbox::Serve(argc == 2 ? argv[1] : "");
+  if (status.ok()) return 0;
+  glovebox::WriteAll(STDERR_FILENO, absl::StrCat("glovebox-toolbox: ", status.message(), "\n"))
+      .IgnoreError();
+  return 1;
+}

@@ -1,0 +1,140 @@
+#include "backend/toolbox/resolver.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <vector>
+
+#include "absl/strings/str_split.h"
+#include "backend/base/errors.h"
+#include "backend/base/escape.h"
+
+namespace glovebox::toolbox {
+namespace {
+
+class Walk {
+ public:
+  Walk(const Roots& roots, std::string shown, ResolveOptions options)
+      : roots_(roots), shown_(std::move(shown)), options_(options) {}
+
+  absl::StatusOr<Place> Run(const GuestPath& path) {
+    Push(path.relative);
+    GB_RETURN_IF_ERROR(EnterRoot(path.root));
+    while (!pending_.empty()) {
+      const std::string name = std::move(pending_.back());
+      pending_.pop_back();
+      if (name == "..") {
+        folders_.pop_back();
+        if (folders_.empty()) return Outside();
+        continue;
+      }
+      struct stat info {};
+      const bool exists = fstatat(Here(), name.c_str(), &info, AT_SYMLINK_NOFOLLOW) == 0;
+      if (!exists && errno != ENOENT) return Failed(errno);
+      if (exists && S_ISLNK(info.st_mode)) {
+        GB_RETURN_IF_ERROR(Follow(name));
+      } else if (pending_.empty()) {
+        return Place{std::move(folders_.back()), name, shown_,
+                     exists ? std::optional(info) : std::nullopt};
+      } else {
+        GB_RETURN_IF_ERROR(Descend(name, exists));
+      }
+    }
+    struct stat info {};
+    if (fstat(Here(), &info) != 0) return Failed(errno);
+    return Place{std::move(folders_.back()), ".", shown_, info};
+  }
+
+ private:
+  int Here() const { return folders_.back().get(); }
+
+  void Push(absl::string_view path) {
+    std::vector<std::string> names = absl::StrSplit(path, '/', absl::SkipEmpty());
+    std::erase(names, ".");
+    pending_.insert(pending_.end(), names.rbegin(), names.rend());
+  }
+
+  absl::Status EnterRoot(const std::string& root) {
+    const auto found = roots_.find(root);
+    if (found == roots_.end()) return Outside();
+    folders_.clear();
+    folders_.emplace_back(fcntl(found->second.get(), F_DUPFD_CLOEXEC, 0));
+    return folders_.back().valid() ? absl::OkStatus() : Failed(errno);
+  }
+
+  absl::Status Descend(const std::string& name, bool exists) {
+    if (!exists && options_.make_folders && mkdirat(Here(), name.c_str(), 0755) != 0 &&
+        errno != EEXIST) {
+      return Failed(errno);
+    }
+    if (folders_.size() > kMaxPathDepth) return Failed(ENAMETOOLONG);
+    GB_ASSIGN_OR_RETURN(Fd next, OpenAt(Here(), name, O_PATH | O_DIRECTORY | O_NOFOLLOW, shown_));
+    folders_.push_back(std::move(next));
+    return absl::OkStatus();
+  }
+
+  absl::Status Follow(const std::string& name) {
+    if (!options_.follow_links) return NotAFile(shown_, S_IFLNK);
+    if (++links_ > kMaxSymlinks) return Failed(ELOOP);
+    target_.resize(kMaxPathBytes);
+    const ssize_t size = readlinkat(Here(), name.c_str(), target_.data(), target_.size());
+    if (size < 0) return Failed(errno);
+    target_.resize(static_cast<size_t>(size));
+    const size_t before = pending_.size();
+    Push(target_);
+    if (!target_.starts_with('/')) return absl::OkStatus();
+    if (pending_.size() == before) return Outside();
+    const std::string root = "/" + pending_.back();
+    pending_.pop_back();
+    return EnterRoot(root);
+  }
+
+  absl::Status Outside() const {
+    return Error(Reason::kPathOutside, Quoted(shown_), " goes through a symlink to ",
+                 Quoted(target_), ", outside the workspace; use a command to reach that");
+  }
+
+  absl::Status Failed(int error) const {
+    return SystemError(error, absl::StrCat("cannot reach ", Quoted(shown_)));
+  }
+
+  const Roots& roots_;
+  const std::string shown_;
+  const ResolveOptions options_;
+  std::vector<Fd> folders_;           // From the root down, so ".." never asks the filesystem.
+  std::vector<std::string> pending_;  // The last is next.
+  std::string target_;
+  int links_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<Place> Resolve(const Roots& roots, absl::string_view path, ResolveOptions options) {
+  GB_ASSIGN_OR_RETURN(const GuestPath parsed, ParseGuestPath(path));
+  return Walk(roots, parsed.Shown(), options).Run(parsed);
+}
+
+absl::Status NotAFile(const std::string& shown, mode_t mode) {
+  absl::string_view kind = "a FIFO, socket or device";
+  if (S_ISDIR(mode)) kind = "a folder";
+  if (S_ISLNK(mode)) kind = "a symlink, or behind one";
+  return Error(Reason::kWrongFileType, Quoted(shown), " is ", kind, "; name a regular file");
+}
+
+absl::StatusOr<OpenNode> OpenForReading(int folder, const std::string& name,
+                                        const std::string& shown, bool folder_ok) {
+  OpenNode node{};
+  const auto wanted = [&] {
+    return S_ISREG(node.info.st_mode) || (folder_ok && S_ISDIR(node.info.st_mode));
+  };
+  // Looked at first because merely opening a FIFO wakes a command that waits to write to it.
+  if (fstatat(folder, name.c_str(), &node.info, AT_SYMLINK_NOFOLLOW) == 0 && !wanted()) {
+    return NotAFile(shown, node.info.st_mode);
+  }
+  GB_ASSIGN_OR_RETURN(node.fd, OpenAt(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK, shown));
+  if (fstat(node.fd.get(), &node.info) != 0 || !wanted()) return NotAFile(shown, node.info.st_mode);
+  return node;
+}
+
+}  // namespace glovebox::toolbox

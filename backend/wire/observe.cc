@@ -1,0 +1,89 @@
+#include "backend/wire/observe.h"
+
+#include <net/if.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include <array>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "backend/base/fd.h"
+#include "backend/base/paths.h"
+#include "backend/wire/frames.h"
+#include "backend/wire/guest.pb.h"
+
+namespace glovebox::wire {
+namespace {
+
+std::string Namespace(const char* path) {
+  std::array<char, 64> target{};
+  return readlink(path, target.data(), target.size() - 1) > 0 ? target.data() : "";
+}
+
+uint64_t FilesystemBytes(const char* path) {
+  struct statvfs filesystem {};
+  return statvfs(path, &filesystem) == 0 ? filesystem.f_blocks * filesystem.f_frsize : 0;
+}
+
+// Some kernels put tunnel devices in every namespace. They are down, so they carry no route.
+void ListInterfaces(Confinement& seen) {
+  const std::string devices = ReadKernelFile("/proc/net/dev");
+  if (devices.empty()) seen.add_interfaces("(unknown)");
+  const Fd probe(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  for (const absl::string_view line : absl::StrSplit(devices, '\n')) {
+    if (!absl::StrContains(line, ':')) continue;
+    const std::string name(absl::StripAsciiWhitespace(line.substr(0, line.find(':'))));
+    ifreq request{};
+    name.copy(request.ifr_name, IFNAMSIZ - 1);
+    const bool down =
+        ioctl(probe.get(), SIOCGIFFLAGS, &request) == 0 && (request.ifr_flags & IFF_UP) == 0;
+    if (name != "lo" && !down) seen.add_interfaces(name);
+  }
+}
+
+}  // namespace
+
+std::string ReadKernelFile(const std::string& path) {
+  return std::string(absl::StripAsciiWhitespace(ReadFile(path).value_or("")));
+}
+
+std::string KernelField(absl::string_view text, absl::string_view key) {
+  for (absl::string_view line : absl::StrSplit(text, '\n')) {
+    if (absl::ConsumePrefix(&line, key)) return std::string(absl::StripAsciiWhitespace(line));
+  }
+  return "";
+}
+
+absl::Status SendHello() {
+  Confinement seen;
+  seen.set_protocol(kProtocol);
+  seen.set_pid(getpid());
+  const std::string status = ReadKernelFile("/proc/self/status");
+  seen.set_uids(KernelField(status, "Uid:"));
+  seen.set_gids(KernelField(status, "Gid:"));
+  seen.set_bounding_capabilities(KernelField(status, "CapBnd:"));
+  seen.set_no_new_privileges(KernelField(status, "NoNewPrivs:"));
+  seen.set_seccomp_mode(KernelField(status, "Seccomp:"));
+  struct statvfs root {};
+  seen.set_root_read_only(statvfs("/", &root) == 0 && (root.f_flag & ST_RDONLY) != 0);
+  ListInterfaces(seen);
+  seen.set_ipc_namespace(Namespace("/proc/self/ns/ipc"));
+  seen.set_cgroup_namespace(Namespace("/proc/self/ns/cgroup"));
+  seen.set_memory_max(ReadKernelFile("/sys/fs/cgroup/memory.max"));
+  seen.set_swap_max(ReadKernelFile("/sys/fs/cgroup/memory.swap.max"));
+  seen.set_cpu_max(ReadKernelFile("/sys/fs/cgroup/cpu.max"));
+  seen.set_pids_max(ReadKernelFile("/sys/fs/cgroup/pids.max"));
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) seen.set_open_files(files.rlim_max);
+  seen.set_tmp_bytes(FilesystemBytes(kTmpPath));
+  seen.set_shm_bytes(FilesystemBytes("/dev/shm"));
+  return WriteAll(STDOUT_FILENO, EncodeFrame(FrameType::kHello, seen.SerializeAsString()));
+}
+
+}  // namespace glovebox::wire

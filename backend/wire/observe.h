@@ -1,0 +1,20 @@
+// What a program inside a container can see of its own confinement.
+#pragma once
+
+#include <string>
+
+#include "backend/base/status.h"
+
+namespace glovebox::wire {
+
+// Sends the kHello frame on stdout. Call it before adding any confinement of one's own. What
+// cannot be read is left empty, which the daemon refuses.
+absl::Status SendHello();
+
+// The trimmed content of a small file in /proc or /sys, or "".
+std::string ReadKernelFile(const std::string& path);
+
+// What follows `key` on the line of `text` that starts with it, trimmed, or "".
+std::string KernelField(absl::string_view text, absl::string_view key);
+
+}  // namespace glovebox::wire
