@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "backend/engine/attach.h"
+#include "backend/wire/frames.h"
+
+namespace glovebox::docker {
+
+// Frames to and from a container's PID 1. What arrives is untrusted. Any error is final.
+// Closing the channel makes PID 1 exit. Not thread-safe.
+class Channel {
+ public:
+  explicit Channel(engine::Attachment attachment) : attachment_(std::move(attachment)) {}
+
+  int fd() const { return attachment_.fd(); }
+
+  void Queue(wire::FrameType type, absl::string_view payload);
+  bool has_queued() const { return !outbox_.empty(); }
+  // Sends as much of what is queued as it can without waiting.
+  absl::Status Flush();
+  // The next frame, if it has arrived. Only after it gives nothing is `fd` worth polling.
+  absl::StatusOr<std::optional<wire::Frame>> Poll();
+
+  // Sends what is queued, then waits for a frame, which must be of `type`, and returns its payload.
+  absl::StatusOr<std::string> Await(wire::FrameType type, const Deadline& deadline,
+                                    absl::string_view awaited);
+
+  // Whether a container that should have nothing to say is still there, saying nothing.
+  bool IsIdle();
+
+ private:
+  engine::Attachment attachment_;
+  wire::FrameReader reader_;
+  std::string outbox_;
+  absl::Status broken_;
+};
+
+// The error for a container that breaks the protocol.
+absl::Status Nonsense();
+
+}  // namespace glovebox::docker

@@ -1,0 +1,267 @@
+#include "backend/docker/command_run.h"
+
+#include <google/protobuf/util/time_util.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/wait.h>
+
+#include <array>
+
+#include "absl/time/clock.h"
+#include "backend/base/errors.h"
+#include "backend/base/escape.h"
+
+namespace glovebox::docker {
+namespace {
+
+using google::protobuf::util::TimeUtil;
+using wire::FrameType;
+
+// With this much output waiting for a reader, the container is not read from.
+constexpr size_t kQueueBytes = size_t{1} << 20U;
+// After a stop it is read regardless, to reach its end. An honest one has far less in flight.
+constexpr size_t kMostQueuedBytes = size_t{32} << 20U;
+
+wire::Command ToWire(const Command& command, bool own_cgroup) {
+  wire::Command message;
+  message.mutable_argv()->Add(command.argv.begin(), command.argv.end());
+  message.mutable_env()->Add(command.env.begin(), command.env.end());
+  message.set_cwd(command.cwd);
+  message.set_has_stdin(command.more_stdin || !command.stdin_bytes.empty());
+  message.set_own_cgroup(own_cgroup);
+  return message;
+}
+
+void SetUsage(const wire::End& end, v1::ExecResponse& response) {
+  v1::Usage& usage = *response.mutable_usage();
+  const auto duration = [](int64_t micros) {
+    return TimeUtil::MicrosecondsToDuration(std::clamp<int64_t>(micros, 0, int64_t{1} << 55U));
+  };
+  *usage.mutable_wall_time() = duration(end.wall_micros());
+  if (end.has_cpu_micros()) *usage.mutable_cpu_time() = duration(end.cpu_micros());
+  if (end.has_peak_memory_bytes()) usage.set_peak_memory_bytes(end.peak_memory_bytes());
+  if (end.memory_hit()) response.add_limits_hit(v1::LIMIT_MEMORY);
+  if (end.pids_hit()) response.add_limits_hit(v1::LIMIT_PIDS);
+  if (end.disk_hit()) response.add_limits_hit(v1::LIMIT_DISK);
+}
+
+wire::End StoppedAfter(absl::Duration wall_time) {
+  wire::End end;
+  end.set_stopped(true);
+  end.set_wall_micros(absl::ToInt64Microseconds(wall_time));
+  return end;
+}
+
+}  // namespace
+
+CommandRun::CommandRun(Command command)
+    : command_(std::move(command)),
+      wakeup_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
+      capture_(command_.returned_output_bytes.value_or(0)),
+      stdin_(command_.stdin_bytes),
+      stdin_closed_(!command_.more_stdin) {}
+
+void CommandRun::Drive(Launcher& launcher, Pool& pool, WorkspaceLock& workspace) {
+  const Deadline turn(absl::InfiniteFuture(), [this] {
+    const std::lock_guard lock(mutex_);
+    return cancelled_;
+  });
+  const auto never_ran = [&](const absl::Status& why) {
+    stop_reason_ = v1::OUTCOME_CANCELLED;
+    Finish(absl::IsCancelled(why) ? Result(StoppedAfter(absl::ZeroDuration())) : why);
+  };
+  if (!wakeup_.valid())
+    return never_ran(Error(Reason::kTooBusy, "the daemon is out of descriptors"));
+  if (const absl::Status status = workspace.Acquire(WorkspaceLock::Use::kCommand, turn);
+      !status.ok()) {
+    return never_ran(status);
+  }
+  absl::StatusOr<std::unique_ptr<Container>> container = pool.Take(turn);
+  if (!container.ok()) {
+    workspace.Release(WorkspaceLock::Use::kCommand);
+    return never_ran(container.status());
+  }
+
+  const absl::Time start = absl::Now();
+  absl::StatusOr<wire::End> end = Converse(**container, launcher.options().stop_grace);
+  if (!end.ok()) {
+    // With no end frame, only the engine's word shows that the command is dead.
+    const absl::Status removal = launcher.Remove(*std::move(container));
+    if (!removal.ok()) {
+      end = removal;
+    } else if (stop_reason_ != v1::OUTCOME_UNSPECIFIED) {
+      end = StoppedAfter(absl::Now() - start);
+    }
+    container = nullptr;
+  }
+  workspace.Release(WorkspaceLock::Use::kCommand);
+  Finish(end.ok() ? Result(*end) : end.status());
+  if (*container) {
+    // The engine's work on the next container would compete with the answer for the CPU.
+    absl::SleepFor(absl::Milliseconds(2));
+    pool.Retire(*std::move(container));
+  }
+}
+
+absl::StatusOr<wire::End> CommandRun::Converse(Container& container, absl::Duration stop_grace) {
+  Channel& channel = container.channel;
+  channel.Queue(FrameType::kCommand, ToWire(command_, container.own_cgroup).SerializeAsString());
+  const absl::Time time_limit = absl::Now() + command_.timeout;
+  while (true) {
+    const bool reading = Exchange(channel, time_limit, stop_grace);
+    GB_RETURN_IF_ERROR(channel.Flush());
+    if (absl::Now() > give_up_)
+      return Error(Reason::kContainerFailed, "init did not stop the command");
+    if (reading) {
+      GB_ASSIGN_OR_RETURN(std::optional<wire::Frame> frame, channel.Poll());
+      if (frame && frame->type == FrameType::kEnd) {
+        wire::End end;
+        if (!end.ParseFromString(frame->payload)) return Nonsense();
+        return end;
+      }
+      if (frame) {
+        GB_RETURN_IF_ERROR(Accept(*std::move(frame)));
+        continue;
+      }
+    }
+    const auto events =
+        static_cast<int16_t>((reading ? POLLIN : 0) | (channel.has_queued() ? POLLOUT : 0));
+    std::array<pollfd, 2> fds = {
+        {{events != 0 ? channel.fd() : -1, events, 0}, {wakeup_.get(), POLLIN, 0}}};
+    const absl::Time until = stop_reason_ == v1::OUTCOME_UNSPECIFIED ? time_limit : give_up_;
+    poll(fds.data(), fds.size(), PollTimeout(until - absl::Now()));
+    if (eventfd_t ignored = 0; fds[1].revents != 0) eventfd_read(wakeup_.get(), &ignored);
+  }
+}
+
+bool CommandRun::Exchange(Channel& channel, absl::Time time_limit, absl::Duration stop_grace) {
+  const std::lock_guard lock(mutex_);
+  if (stop_reason_ != v1::OUTCOME_UNSPECIFIED) return true;
+  if (absl::Now() >= time_limit) stop_reason_ = v1::OUTCOME_TIMED_OUT;
+  if (output_bytes_ > command_.max_output_bytes) stop_reason_ = v1::OUTCOME_OUTPUT_LIMIT;
+  if (cancelled_) stop_reason_ = v1::OUTCOME_CANCELLED;
+  if (stop_reason_ != v1::OUTCOME_UNSPECIFIED) {
+    channel.Queue(FrameType::kStop, "");
+    give_up_ = absl::Now() + stop_grace;
+    return true;
+  }
+  if (const size_t size =
+          std::min(stdin_.size(), wire::kStdinWindowBytes - unacknowledged_stdin_)) {
+    channel.Queue(FrameType::kStdin, absl::string_view(stdin_).substr(0, size));
+    stdin_.erase(0, size);
+    unacknowledged_stdin_ += size;
+    changed_.notify_all();
+  }
+  if (stdin_.empty() && stdin_closed_ && !std::exchange(stdin_end_sent_, true)) {
+    channel.Queue(FrameType::kStdinEnd, "");
+  }
+  return queued_bytes_ < kQueueBytes;
+}
+
+absl::Status CommandRun::Accept(wire::Frame frame) {
+  if (frame.type == FrameType::kStdinAck) {
+    wire::StdinAck ack;
+    if (!ack.ParseFromString(frame.payload) || ack.bytes() > unacknowledged_stdin_)
+      return Nonsense();
+    unacknowledged_stdin_ -= ack.bytes();
+    return absl::OkStatus();
+  }
+  if (frame.type != FrameType::kStdout && frame.type != FrameType::kStderr) return Nonsense();
+  if (frame.payload.empty() || frame.payload.size() > kChunkBytes) return Nonsense();
+  const Stream stream = frame.type == FrameType::kStdout ? Stream::kStdout : Stream::kStderr;
+  output_bytes_ += frame.payload.size();
+  capture_.Add(stream, frame.payload);
+  if (command_.returned_output_bytes) return absl::OkStatus();
+
+  const std::lock_guard lock(mutex_);
+  queued_bytes_ += frame.payload.size();
+  if (queued_bytes_ > kMostQueuedBytes) return Nonsense();
+  if (!queue_.empty() && queue_.back().stream == stream &&
+      queue_.back().bytes.size() < kChunkBytes) {
+    queue_.back().bytes += frame.payload;
+  } else {
+    queue_.push_back({stream, std::move(frame.payload)});
+  }
+  changed_.notify_all();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::ExecResponse> CommandRun::Result(const wire::End& end) {
+  if (end.has_failure()) {
+    return ErrorNamed(end.failure().reason(), Printable(end.failure().message().substr(0, 4096)));
+  }
+  v1::ExecResponse response;
+  if (command_.returned_output_bytes) capture_.Fill(response);
+  SetUsage(end, response);
+  // A command that ended before the stop reached it keeps its own result, except that too much
+  // output is too much either way: the outcome should not depend on that race.
+  const bool overflowed = stop_reason_ == v1::OUTCOME_OUTPUT_LIMIT;
+  if (end.stopped() || overflowed) {
+    if (stop_reason_ == v1::OUTCOME_UNSPECIFIED) return Nonsense();
+    response.set_outcome(stop_reason_);
+    response.set_exit_code(stop_reason_ == v1::OUTCOME_TIMED_OUT ? 124 : 125);
+  } else if (WIFSIGNALED(end.wait_status())) {
+    response.set_outcome(v1::OUTCOME_SIGNALED);
+    response.set_signal(WTERMSIG(end.wait_status()));
+    response.set_exit_code(128 + response.signal());
+  } else {
+    response.set_outcome(v1::OUTCOME_EXITED);
+    response.set_exit_code(WEXITSTATUS(end.wait_status()));
+  }
+  return response;
+}
+
+void CommandRun::Finish(absl::StatusOr<v1::ExecResponse> result) {
+  const std::lock_guard lock(mutex_);
+  result_ = std::move(result);
+  changed_.notify_all();
+}
+
+bool CommandRun::finished() {
+  const std::lock_guard lock(mutex_);
+  return result_.has_value();
+}
+
+void CommandRun::Wake() const { eventfd_write(wakeup_.get(), 1); }
+
+absl::Status CommandRun::WriteStdin(absl::string_view bytes, const Deadline& deadline) {
+  std::unique_lock lock(mutex_);
+  GB_RETURN_IF_ERROR(deadline.Await(lock, changed_, "the command to read its input",
+                                    [&] { return result_ || stdin_.size() < kChunkBytes; }));
+  if (!result_ && !stdin_closed_) absl::StrAppend(&stdin_, bytes);
+  Wake();
+  return absl::OkStatus();
+}
+
+void CommandRun::CloseStdin() {
+  const std::lock_guard lock(mutex_);
+  stdin_closed_ = true;
+  Wake();
+}
+
+void CommandRun::Cancel() {
+  const std::lock_guard lock(mutex_);
+  cancelled_ = true;
+  Wake();
+}
+
+absl::StatusOr<std::optional<OutputChunk>> CommandRun::NextOutput(const Deadline& deadline) {
+  std::unique_lock lock(mutex_);
+  GB_RETURN_IF_ERROR(
+      deadline.Await(lock, changed_, "the command", [&] { return result_ || !queue_.empty(); }));
+  if (queue_.empty()) return std::nullopt;
+  if (queued_bytes_ >= kQueueBytes) Wake();
+  OutputChunk chunk = std::move(queue_.front());
+  queue_.pop_front();
+  queued_bytes_ -= chunk.bytes.size();
+  return chunk;
+}
+
+absl::StatusOr<v1::ExecResponse> CommandRun::Wait(const Deadline& deadline) {
+  std::unique_lock lock(mutex_);
+  GB_RETURN_IF_ERROR(
+      deadline.Await(lock, changed_, "the command", [&] { return result_.has_value(); }));
+  return *result_;
+}
+
+}  // namespace glovebox::docker

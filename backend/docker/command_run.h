@@ -1,0 +1,60 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+
+#include "backend/docker/pool.h"
+#include "backend/docker/workspace_lock.h"
+#include "backend/sandbox/run.h"
+#include "backend/wire/guest.pb.h"
+
+namespace glovebox::docker {
+
+// A Run in a pooled container. Drive does all the I/O with the container; the Run methods only
+// pass messages to it and from it.
+class CommandRun : public Run {
+ public:
+  explicit CommandRun(Command command);
+
+  // Runs the command from start to end. Call it once, on a thread of its own.
+  void Drive(Launcher& launcher, Pool& pool, WorkspaceLock& workspace);
+  bool finished();
+
+  absl::Status WriteStdin(absl::string_view bytes, const Deadline& deadline) override;
+  void CloseStdin() override;
+  void Cancel() override;
+  absl::StatusOr<std::optional<OutputChunk>> NextOutput(const Deadline& deadline) override;
+  absl::StatusOr<v1::ExecResponse> Wait(const Deadline& deadline) override;
+
+ private:
+  absl::StatusOr<wire::End> Converse(Container& container, absl::Duration stop_grace);
+  // Queues what there is to send. Returns whether more output can be taken now.
+  bool Exchange(Channel& channel, absl::Time time_limit, absl::Duration stop_grace);
+  absl::Status Accept(wire::Frame frame);
+  absl::StatusOr<v1::ExecResponse> Result(const wire::End& end);
+  void Finish(absl::StatusOr<v1::ExecResponse> result);
+  void Wake() const;
+
+  const Command command_;
+  const Fd wakeup_;
+
+  // Drive's own.
+  OutputCapture capture_;
+  uint64_t output_bytes_ = 0;
+  uint64_t unacknowledged_stdin_ = 0;
+  bool stdin_end_sent_ = false;
+  v1::Outcome stop_reason_ = v1::OUTCOME_UNSPECIFIED;
+  absl::Time give_up_ = absl::InfiniteFuture();  // On hearing from init after a stop.
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::string stdin_;
+  bool stdin_closed_;
+  bool cancelled_ = false;
+  std::deque<OutputChunk> queue_;
+  size_t queued_bytes_ = 0;
+  std::optional<absl::StatusOr<v1::ExecResponse>> result_;
+};
+
+}  // namespace glovebox::docker

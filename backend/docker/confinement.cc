@@ -1,0 +1,82 @@
+#include "backend/docker/confinement.h"
+
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "backend/base/paths.h"
+#include "backend/wire/frames.h"
+
+namespace glovebox::docker {
+namespace {
+
+bool IsPrivate(const std::string& seen, const char* own_link) {
+  std::error_code error;
+  return !seen.empty() && seen != std::filesystem::read_symlink(own_link, error).string();
+}
+
+// The kernel rounds sizes to whole pages.
+bool AboutEqual(uint64_t seen, uint64_t wanted) {
+  return std::max(seen, wanted) - std::min(seen, wanted) < static_cast<uint64_t>(getpagesize());
+}
+
+Finding JudgeLimits(const wire::Confinement& seen, const v1::Resources& wanted) {
+  uint64_t memory = 0;
+  const bool passed = absl::SimpleAtoi(seen.memory_max(), &memory) &&
+                      AboutEqual(memory, wanted.memory_bytes()) && seen.swap_max() == "0" &&
+                      seen.pids_max() == absl::StrCat(wanted.pids()) &&
+                      seen.cpu_max() == absl::StrCat(CpuQuotaMicros(wanted), " ", kCpuPeriodMicros);
+  const auto shown = [](const std::string& value) { return value.empty() ? "absent" : value; };
+  return {"container-limits", passed,
+          absl::StrCat("memory.max ", shown(seen.memory_max()), ", memory.swap.max ",
+                       shown(seen.swap_max()), ", cpu.max ", shown(seen.cpu_max()), ", pids.max ",
+                       shown(seen.pids_max())),
+          "use an engine with delegated cgroup v2 controllers and swap accounting",
+          Waiver::kCgroupLimits};
+}
+
+}  // namespace
+
+std::vector<Finding> JudgeConfinement(const wire::Confinement& seen, const ContainerSpec& spec,
+                                      const Options& options) {
+  const std::string fix = "remove what overrides this in the engine's configuration or runtime";
+  const std::string ids = absl::StrJoin(std::vector(4, kSandboxUid), "\t");
+  const uint64_t shm = options.shared_memory ? options.limits.Get(Bound::kShm) : 0;
+  return {
+      {"container-protocol", seen.protocol() == wire::kProtocol,
+       absl::StrCat("version ", seen.protocol()), "install the guest programs of this same build"},
+      {"container-user", seen.uids() == ids && seen.gids() == ids,
+       absl::StrCat("uid ", seen.uids().substr(0, seen.uids().find('\t')), ", gid ",
+                    seen.gids().substr(0, seen.gids().find('\t'))),
+       fix},
+      {"container-capabilities", seen.bounding_capabilities() == "0000000000000000",
+       "bounding set " + seen.bounding_capabilities(), fix},
+      {"container-no-new-privileges", seen.no_new_privileges() == "1",
+       "NoNewPrivs " + seen.no_new_privileges(), fix},
+      {"container-seccomp", seen.seccomp_mode() == "2", "mode " + seen.seccomp_mode(), fix},
+      {"container-root", seen.root_read_only(), seen.root_read_only() ? "read-only" : "writable",
+       fix},
+      {"container-pid-namespace", seen.pid() == 1, absl::StrCat("init is process ", seen.pid()),
+       fix},
+      {"container-ipc-namespace", IsPrivate(seen.ipc_namespace(), "/proc/self/ns/ipc"),
+       seen.ipc_namespace(), fix},
+      {"container-cgroup-namespace", IsPrivate(seen.cgroup_namespace(), "/proc/self/ns/cgroup"),
+       seen.cgroup_namespace(), fix},
+      {"container-network", seen.interfaces().empty(),
+       seen.interfaces().empty() ? "loopback only" : absl::StrJoin(seen.interfaces(), ", "), fix,
+       Waiver::kOpenNetwork},
+      {"container-open-files", seen.open_files() == spec.resources.open_files(),
+       absl::StrCat(seen.open_files()), fix},
+      {"container-tmpfs",
+       (spec.role == Role::kProbe || AboutEqual(seen.tmp_bytes(), spec.resources.tmp_bytes())) &&
+           (shm == 0 || AboutEqual(seen.shm_bytes(), shm)),
+       absl::StrCat("/tmp ", seen.tmp_bytes(), " bytes, /dev/shm ", seen.shm_bytes(), " bytes"),
+       fix},
+      JudgeLimits(seen, spec.resources),
+  };
+}
+
+}  // namespace glovebox::docker

@@ -1,0 +1,63 @@
+#include "backend/docker/gates.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "backend/base/errors.h"
+#include "backend/base/escape.h"
+
+namespace glovebox::docker {
+
+bool CanEnforceLimits(const engine::EngineInfo& info) {
+  return info.cgroup_version == "2" && info.cgroup_driver == "systemd" &&
+         info.missing_limits.empty();
+}
+
+std::vector<Finding> JudgeEngine(const engine::EngineInfo& info) {
+  const auto has = [&](absl::string_view option) {
+    const std::vector<std::string>& all = info.security_options;
+    return std::find(all.begin(), all.end(), option) != all.end();
+  };
+  const std::string options = "security options " + absl::StrJoin(info.security_options, " ");
+  std::string cgroups =
+      absl::StrCat("cgroup v", info.cgroup_version, ", driver ", info.cgroup_driver);
+  if (!info.missing_limits.empty()) {
+    absl::StrAppend(&cgroups, ", cannot limit ", absl::StrJoin(info.missing_limits, ", "));
+  }
+  return {
+      {"rootless-engine", has("name=rootless"), has("name=rootless") ? "rootless" : options,
+       "run dockerd as an unprivileged user, under rootlesskit", Waiver::kRootfulEngine},
+      {"engine-seccomp", has("name=seccomp,profile=default") || has("name=seccomp,profile=builtin"),
+       options, "run dockerd with its built-in seccomp profile"},
+      {"engine-cgroups", CanEnforceLimits(info), cgroups,
+       "boot with cgroup v2, run dockerd in a lingering systemd user session, and set "
+       "`Delegate=cpu cpuset io memory pids` on user@.service",
+       Waiver::kCgroupLimits},
+  };
+}
+
+v1::Gate ToGate(const Finding& finding, const Waivers& waivers) {
+  v1::Gate gate;
+  gate.set_name(finding.name);
+  gate.set_passed(finding.passed);
+  gate.set_waived(!finding.passed && finding.waiver && waivers.Has(*finding.waiver));
+  if (finding.waiver) gate.set_waiver(WaiverName(*finding.waiver));
+  gate.set_observed(Printable(finding.observed));
+  if (!finding.passed) gate.set_fix(finding.fix);
+  return gate;
+}
+
+absl::Status Verdict(const std::vector<Finding>& findings, const Waivers& waivers) {
+  for (const Finding& finding : findings) {
+    const v1::Gate gate = ToGate(finding, waivers);
+    if (gate.passed() || gate.waived()) continue;
+    return Error(Reason::kGateFailed, "the gate `", gate.name(), "` failed: ", gate.observed(),
+                 gate.fix().empty() ? "" : "; ", gate.fix(),
+                 gate.waiver().empty() ? ""
+                                       : absl::StrCat(", or list the waiver \"", gate.waiver(),
+                                                      "\" in the configuration"));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace glovebox::docker

@@ -1,0 +1,35 @@
+#include "backend/docker/guest_files.h"
+
+#include "absl/strings/str_cat.h"
+#include "backend/base/fd.h"
+#include "backend/base/paths.h"
+
+namespace glovebox::docker {
+
+std::string GuestFile(const Options& options, const std::string& name) {
+  return JoinPath(options.state_dir + "/guest", name);
+}
+
+absl::Status InstallGuestFiles(const Options& options) {
+  GB_RETURN_IF_ERROR(MakeFolder(GuestFile(options, ""), 0755));
+  const auto install = [&](const std::string& name, const std::string& content, mode_t mode) {
+    const std::string path = GuestFile(options, name);
+    return ReadFile(path).value_or("") == content ? absl::OkStatus()
+                                                  : ReplaceFile(path, content, mode);
+  };
+  GB_ASSIGN_OR_RETURN(const std::string init, ReadFile(options.guest_dir + "/glovebox-init"));
+  GB_RETURN_IF_ERROR(install("glovebox-init", init, 0555));
+  // With the network off the engine leaves /etc/hosts empty.
+  GB_RETURN_IF_ERROR(install(
+      "hosts", absl::StrCat("127.0.0.1 localhost ", kHostname, "\n::1 localhost ip6-localhost\n"),
+      0444));
+  GB_RETURN_IF_ERROR(install(
+      "passwd",
+      absl::StrCat("root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/false\n",
+                   "glovebox:x:", kSandboxUid, ":", kSandboxUid, "::", kHomePath, ":/bin/sh\n"),
+      0444));
+  return install(
+      "group", absl::StrCat("root:x:0:\nnogroup:x:65534:\nglovebox:x:", kSandboxUid, ":\n"), 0444);
+}
+
+}  // namespace glovebox::docker

@@ -1,0 +1,76 @@
+#include "backend/docker/launcher.h"
+
+#include <future>
+
+#include "backend/base/errors.h"
+#include "backend/docker/confinement.h"
+#include "backend/engine/removal.h"
+
+namespace glovebox::docker {
+
+absl::Status Launcher::CreateVolumes() {
+  std::vector<std::future<absl::Status>> results;
+  for (VolumeSpec& volume : VolumesFor(options_, session_id_, shape_)) {
+    results.push_back(std::async(std::launch::async, [this, volume = std::move(volume)] {
+      return engine_.CreateVolume(volume.name, volume.labels, volume.options);
+    }));
+  }
+  absl::Status status;
+  for (std::future<absl::Status>& result : results) status.Update(result.get());
+  return status;
+}
+
+absl::StatusOr<std::unique_ptr<Container>> Launcher::Start(const ContainerSpec& spec,
+                                                           std::vector<Finding>& findings) {
+  GB_RETURN_IF_ERROR(engine_.CreateContainer(spec.name, CreateBody(options_, spec)));
+  GB_ASSIGN_OR_RETURN(engine::Attachment attachment, engine_.Attach(spec.name));
+  Channel channel(std::move(attachment));
+  GB_RETURN_IF_ERROR(engine_.StartContainer(spec.name));
+  GB_ASSIGN_OR_RETURN(
+      const std::string hello,
+      channel.Await(wire::FrameType::kHello, engine_.NewDeadline(), "a container to start"));
+  wire::Confinement seen;
+  if (!seen.ParseFromString(hello)) return Nonsense();
+  findings = JudgeConfinement(seen, spec, options_);
+  GB_RETURN_IF_ERROR(Verdict(findings, options_.waivers));
+  const bool own_cgroup = std::any_of(findings.begin(), findings.end(), [](const Finding& finding) {
+    return finding.waiver == Waiver::kCgroupLimits && finding.passed;
+  });
+  return std::make_unique<Container>(Container{spec.name, std::move(channel), own_cgroup});
+}
+
+absl::StatusOr<std::unique_ptr<Container>> Launcher::Launch(Role role,
+                                                            std::vector<Finding>* findings) {
+  // An engine that is down is found here, while there is still nothing to be unsure about.
+  GB_RETURN_IF_ERROR(engine_.Ping());
+  const ContainerSpec spec = NewContainer(options_, host_, role, session_id_, shape_);
+  std::vector<Finding> unwanted;
+  absl::StatusOr<std::unique_ptr<Container>> container =
+      Start(spec, findings != nullptr ? *findings : unwanted);
+  if (!container.ok()) Remove(spec.name).IgnoreError();  // The ledger hears of a failure.
+  return container;
+}
+
+absl::Status Launcher::Remove(const std::string& container_name) {
+  absl::Status status = RemoveConfirmed(engine_, {engine::Kind::kContainer, container_name});
+  if (!status.ok()) ledger_.Unconfirmed(session_id_, status);
+  return status;
+}
+
+absl::Status Launcher::Remove(std::unique_ptr<Container> container) {
+  const std::string name = container->name;
+  container.reset();
+  return Remove(name);
+}
+
+absl::Status Launcher::RemoveEverything() {
+  absl::Status status = RemoveLabelled(engine_, SessionLabels(session_id_));
+  if (status.ok()) {
+    ledger_.Removed(session_id_);
+  } else {
+    ledger_.Unconfirmed(session_id_, status);
+  }
+  return status;
+}
+
+}  // namespace glovebox::docker

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backend/docker/channel.h"
+#include "backend/docker/gates.h"
+#include "backend/docker/spec.h"
+#include "backend/sandbox/provider.h"
+
+namespace glovebox::docker {
+
+// A running container whose confinement has been checked. Dropping it makes it exit; removing it
+// is up to Launcher::Remove, or else to the session's close.
+struct Container {
+  std::string name;
+  Channel channel;
+  bool own_cgroup = false;  // Its limits were seen in its cgroup, so the figures there are its own.
+};
+
+// Starts and removes one session's containers. Thread-safe. The references must outlive it.
+class Launcher {
+ public:
+  Launcher(engine::Engine& engine, const Options& options, Ledger& ledger, Host host,
+           std::string session_id, Shape shape)
+      : engine_(engine),
+        options_(options),
+        ledger_(ledger),
+        host_(std::move(host)),
+        session_id_(std::move(session_id)),
+        shape_(std::move(shape)) {}
+
+  const std::string& session_id() const { return session_id_; }
+  const Shape& shape() const { return shape_; }
+  const Options& options() const { return options_; }
+
+  absl::Status CreateVolumes();
+  // A failure removes the container again. `findings`, if given, gets what was observed.
+  absl::StatusOr<std::unique_ptr<Container>> Launch(Role role,
+                                                    std::vector<Finding>* findings = nullptr);
+
+  // These are OK only once the engine confirms the removal. Otherwise they tell the ledger.
+  absl::Status Remove(const std::string& container_name);
+  absl::Status Remove(std::unique_ptr<Container> container);
+  absl::Status RemoveEverything();
+
+ private:
+  absl::StatusOr<std::unique_ptr<Container>> Start(const ContainerSpec& spec,
+                                                   std::vector<Finding>& findings);
+
+  engine::Engine& engine_;
+  const Options& options_;
+  Ledger& ledger_;
+  const Host host_;
+  const std::string session_id_;
+  const Shape shape_;
+};
+
+}  // namespace glovebox::docker

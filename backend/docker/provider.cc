@@ -1,0 +1,160 @@
+#include "backend/docker/provider.h"
+
+#include <sys/stat.h>
+
+#include "backend/base/digest.h"
+#include "backend/base/errors.h"
+#include "backend/docker/guest_files.h"
+#include "backend/docker/images.h"
+#include "backend/docker/session.h"
+#include "backend/docker/storage.h"
+
+namespace glovebox::docker {
+namespace {
+
+std::string NewSessionId() { return "sbx-" + RandomHex(32); }
+
+// A restarted engine, which may be configured differently, listens on a new socket.
+absl::Time CreationTime(const std::string& socket) {
+  struct stat info {};
+  return stat(socket.c_str(), &info) == 0 ? absl::TimeFromTimespec(info.st_ctim)
+                                          : absl::InfinitePast();
+}
+
+class DockerProvider : public Provider {
+ public:
+  DockerProvider(Options options, Ledger& ledger)
+      : options_(std::move(options)),
+        ledger_(ledger),
+        engine_(engine::SocketOf(options_.engine_address).value_or("/"), options_.call_timeout) {}
+
+  Posture CheckPosture(bool recheck) override {
+    const std::lock_guard lock(mutex_);
+    const absl::Time engine_start = CreationTime(engine_.socket());
+    if (recheck || !posture_.verdict.ok() || engine_start != engine_start_ ||
+        !engine_.Ping().ok()) {
+      engine_start_ = engine_start;
+      std::vector<Finding> findings;
+      posture_ = Posture();
+      posture_.verdict = Examine(findings);
+      for (const Finding& finding : findings)
+        posture_.gates.push_back(ToGate(finding, options_.waivers));
+    }
+    return posture_;
+  }
+
+  absl::StatusOr<Image> ResolveImage(const std::string& reference,
+                                     const std::string& platform) override {
+    return docker::ResolveImage(engine_, options_.waivers, reference,
+                                platform.empty() ? Platform() : platform);
+  }
+
+  absl::StatusOr<Image> AddImage(const ByteSource& archive, const Deadline& deadline) override {
+    const std::lock_guard lock(load_mutex_);
+    return LoadImage(engine_, archive, Platform(), deadline.Within(absl::Hours(1)));
+  }
+
+  absl::StatusOr<std::unique_ptr<Session>> Prepare(Shape shape) override {
+    std::unique_lock lock(mutex_);
+    GB_RETURN_IF_ERROR(posture_.verdict);
+    Launcher launcher(engine_, options_, ledger_, host_, NewSessionId(), std::move(shape));
+    lock.unlock();
+    GB_RETURN_IF_ERROR(ledger_.Opening(launcher.session_id()));
+    return StartSession(std::move(launcher), queue_);
+  }
+
+  absl::Status RemoveRemains(const std::string& session_id) override {
+    return Launcher(engine_, options_, ledger_, {}, session_id, {}).RemoveEverything();
+  }
+
+ private:
+  std::string Platform() {
+    const std::lock_guard lock(mutex_);
+    return posture_.platform;
+  }
+
+  // Goes through the gates in order, as far as it safely can, and returns the verdict.
+  absl::Status Examine(std::vector<Finding>& findings) {
+    const auto note = [&](const char* name, const absl::Status& status, const std::string& observed,
+                          const char* fix) {
+      findings.push_back(
+          {name, status.ok(), status.ok() ? observed : std::string(status.message()), fix});
+      return status.ok();
+    };
+    const auto note_all = [&](const std::vector<Finding>& more) {
+      findings.insert(findings.end(), more.begin(), more.end());
+    };
+    const auto verdict = [&] { return Verdict(findings, options_.waivers); };
+
+    if (!note("engine-endpoint", engine::SocketOf(options_.engine_address).status(),
+              options_.engine_address, "set engine.address to the engine's local socket")) {
+      return verdict();
+    }
+    const absl::Status ping = engine_.Ping();
+    const absl::StatusOr<engine::EngineInfo> info = ping.ok() ? engine_.Info() : ping;
+    if (!note("engine", info.status(), info.ok() ? "Docker " + info->version : "", "")) {
+      return info.status();
+    }
+    posture_.engine_version = info->version;
+    posture_.platform = info->platform;
+    posture_.cpu_count = info->cpu_count;
+    host_.enforces_limits = CanEnforceLimits(*info);
+    note_all(JudgeEngine(*info));
+    note_all(JudgeStorage(info->root_folder, options_));
+    GB_RETURN_IF_ERROR(verdict());  // Nothing is started on an engine that has been refused.
+
+    const absl::Status installed = InstallGuestFiles(options_);
+    const absl::StatusOr<std::string> toolbox =
+        installed.ok() ? EnsureToolboxImage(engine_, options_) : installed;
+    if (!note("guest-programs", toolbox.status(), "toolbox image " + toolbox.value_or(""),
+              "set guest_dir to the libexec/glovebox folder of this build")) {
+      return verdict();
+    }
+    host_.toolbox_image = *toolbox;
+
+    std::vector<Finding> observed;
+    const absl::Status probe = Probe(observed);
+    note_all(observed);
+    if (!probe.ok() && verdict().ok()) {
+      note("container-start", probe, "", "check that the engine's user can enter state_dir");
+    }
+    return verdict();
+  }
+
+  // Starts a container with the default limits, only to hear what it observes.
+  absl::Status Probe(std::vector<Finding>& observed) {
+    const auto limit = [&](Bound bound) {
+      return static_cast<uint64_t>(options_.limits.Get(bound));
+    };
+    Shape shape;
+    shape.resources.set_memory_bytes(limit(Bound::kMemory));
+    shape.resources.set_cpus(static_cast<double>(limit(Bound::kCpus)) / 1000);
+    shape.resources.set_pids(limit(Bound::kPids));
+    shape.resources.set_open_files(limit(Bound::kOpenFiles));
+    Launcher launcher(engine_, options_, ledger_, host_, NewSessionId(), shape);
+    GB_RETURN_IF_ERROR(ledger_.Opening(launcher.session_id()));
+    absl::Status status = launcher.Launch(Role::kProbe, &observed).status();
+    status.Update(launcher.RemoveEverything());
+    return status;
+  }
+
+  const Options options_;
+  Ledger& ledger_;
+  engine::Engine engine_;
+  std::mutex load_mutex_;
+
+  std::mutex mutex_;
+  Posture posture_{{}, Error(Reason::kGateFailed, "the gates have not been checked"), "", "", 0};
+  absl::Time engine_start_;
+  Host host_;
+
+  WorkQueue queue_;
+};
+
+}  // namespace
+
+std::unique_ptr<Provider> MakeProvider(Options options, Ledger& ledger) {
+  return std::make_unique<DockerProvider>(std::move(options), ledger);
+}
+
+}  // namespace glovebox::docker

@@ -1,0 +1,157 @@
+#include "backend/docker/spec.h"
+
+#include <array>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_cat.h"
+#include "backend/base/digest.h"
+#include "backend/base/paths.h"
+#include "backend/docker/guest_files.h"
+
+namespace glovebox::docker {
+namespace {
+
+using nlohmann::json;
+
+constexpr char kInitPath[] = "/.glovebox-init";
+
+const char* RoleName(Role role) {
+  constexpr std::array kNames = {"command", "files", "store", "probe"};
+  return kNames.at(static_cast<size_t>(role));
+}
+
+bool IsToolbox(Role role) { return role == Role::kFiles || role == Role::kStore; }
+
+engine::Labels LabelsFor(const Options& options, const std::string& session_id, const char* kind) {
+  return {{kSessionLabel, session_id}, {kOwnerLabel, options.owner}, {kKindLabel, kind}};
+}
+
+std::string VolumeName(const std::string& session_id, const char* kind) {
+  return absl::StrCat(session_id, "-", kind);
+}
+
+json Mounts(const Options& options, const ContainerSpec& spec) {
+  json mounts = json::array();
+  // A new volume is root's. Copying up from the toolbox image gives it the sandbox's owner.
+  const auto volume = [&](const char* kind, const char* target, bool copy_up) {
+    mounts.push_back({{"Type", "volume"},
+                      {"Source", VolumeName(spec.session_id, kind)},
+                      {"Target", target},
+                      {"VolumeOptions", {{"NoCopy", !copy_up}}}});
+  };
+  const auto file = [&](const char* name, const std::string& target) {
+    mounts.push_back({{"Type", "bind"},
+                      {"Source", GuestFile(options, name)},
+                      {"Target", target},
+                      {"ReadOnly", true}});
+  };
+  if (spec.role != Role::kProbe) {
+    volume("workspace", kWorkspacePath, spec.role == Role::kStore);
+    volume("tmp", kTmpPath, false);
+  }
+  if (spec.role == Role::kStore) volume("baseline", kStorePath, true);
+  if (spec.role == Role::kFiles || spec.role == Role::kCommand) {
+    volume("home", kHomePath, spec.role == Role::kFiles);
+  }
+  if (!IsToolbox(spec.role)) {
+    file("glovebox-init", kInitPath);
+    for (const char* name : {"hosts", "passwd", "group"}) file(name, absl::StrCat("/etc/", name));
+  }
+  return mounts;
+}
+
+json HostConfig(const Options& options, const ContainerSpec& spec) {
+  const auto ulimit = [](const char* name, uint64_t value) {
+    return json{{"Name", name}, {"Soft", value}, {"Hard", value}};
+  };
+  // No seccomp option: only that gives the built-in profile on every engine version.
+  json config = {
+      {"ReadonlyRootfs", true},
+      {"CapDrop", json::array({"ALL"})},
+      {"SecurityOpt", json::array({"no-new-privileges"})},
+      {"NetworkMode", "none"},
+      {"IpcMode", options.shared_memory ? "private" : "none"},
+      {"ShmSize", options.limits.Get(Bound::kShm)},
+      {"CgroupnsMode", "private"},
+      {"Init", false},
+      {"LogConfig", {{"Type", "none"}}},
+      {"Tmpfs", {{"/run", "size=16m,mode=1777,noexec,nosuid,nodev"}}},
+      {"Ulimits", json::array({ulimit("nofile", spec.resources.open_files()), ulimit("core", 0)})},
+      {"Mounts", Mounts(options, spec)},
+  };
+  if (spec.enforce_limits) {
+    config["Memory"] = config["MemorySwap"] = spec.resources.memory_bytes();
+    config["CpuPeriod"] = kCpuPeriodMicros;
+    config["CpuQuota"] = CpuQuotaMicros(spec.resources);
+    config["PidsLimit"] = spec.resources.pids();
+  }
+  return config;
+}
+
+}  // namespace
+
+engine::Labels SessionLabels(const std::string& session_id) {
+  return {{kSessionLabel, session_id}};
+}
+
+int64_t CpuQuotaMicros(const v1::Resources& resources) {
+  // systemd keeps a quota as a whole percentage.
+  return std::llround(resources.cpus() * 100) * (kCpuPeriodMicros / 100);
+}
+
+std::vector<VolumeSpec> VolumesFor(const Options& options, const std::string& session_id,
+                                   const Shape& shape) {
+  std::vector<VolumeSpec> volumes;
+  for (const char* kind : {"baseline", "workspace", "home", "tmp"}) {
+    volumes.push_back({VolumeName(session_id, kind), LabelsFor(options, session_id, kind), {}});
+  }
+  const uint64_t bytes = shape.resources.tmp_bytes();
+  volumes.back().options = {
+      {"type", "tmpfs"},
+      {"device", "tmpfs"},
+      {"o", absl::StrCat("nosuid,nodev,mode=1777,size=", bytes, ",nr_inodes=", bytes / 2048)}};
+  return volumes;
+}
+
+ContainerSpec NewContainer(const Options& options, const Host& host, Role role,
+                           const std::string& session_id, const Shape& shape) {
+  ContainerSpec spec{role,
+                     session_id,
+                     absl::StrCat(session_id, "-", RoleName(role), "-", RandomHex(12)),
+                     role == Role::kCommand ? shape.image.id : host.toolbox_image,
+                     shape.resources,
+                     host.enforces_limits};
+  if (IsToolbox(role)) {
+    // Their own, so that a session with tight limits can still be read and diffed.
+    spec.resources.set_memory_bytes(
+        static_cast<uint64_t>(options.limits.Get(Bound::kToolboxMemory)));
+    spec.resources.set_pids(64);
+    spec.resources.set_open_files(1024);
+  }
+  return spec;
+}
+
+std::string CreateBody(const Options& options, const ContainerSpec& spec) {
+  // The image's entry point, command, user, folder, health check and stop signal are all replaced.
+  const json body = {
+      {"Image", spec.image},
+      {"Entrypoint", IsToolbox(spec.role)
+                         ? json::array({"/usr/bin/glovebox-toolbox", RoleName(spec.role)})
+                         : json::array({kInitPath})},
+      {"User", absl::StrCat(kSandboxUid, ":", kSandboxUid)},
+      {"WorkingDir", "/"},
+      {"Hostname", kHostname},
+      {"Healthcheck", {{"Test", json::array({"NONE"})}}},
+      {"StopSignal", "SIGKILL"},
+      {"Labels", LabelsFor(options, spec.session_id, RoleName(spec.role))},
+      // Still a private namespace with loopback, and three times as quick as NetworkMode alone.
+      {"NetworkDisabled", true},
+      {"OpenStdin", true},
+      {"StdinOnce", true},
+      {"HostConfig", HostConfig(options, spec)},
+  };
+  return body.dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+}  // namespace glovebox::docker

@@ -1,0 +1,62 @@
+// What each container and volume is, in the engine's terms. Every confinement is set here.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "backend/docker/options.h"
+#include "backend/engine/engine.h"
+#include "backend/sandbox/session.h"
+
+namespace glovebox::docker {
+
+inline constexpr char kOwnerLabel[] = "ai.codenib.owner";
+inline constexpr char kKindLabel[] = "ai.codenib.kind";
+
+enum class Role {
+  kCommand,
+  kFiles,
+  kStore,
+  kProbe,  // Confined like a command, but with no volume; it only reports.
+};
+
+// What checking the gates established, and containers depend on.
+struct Host {
+  std::string toolbox_image;
+  bool enforces_limits = false;
+};
+
+struct ContainerSpec {
+  Role role;
+  std::string session_id;
+  std::string name;
+  std::string image;
+  v1::Resources resources;
+  bool enforce_limits = false;
+};
+
+struct VolumeSpec {
+  std::string name;
+  engine::Labels labels;
+  std::map<std::string, std::string> options;
+};
+
+// Selects all that belongs to one session.
+engine::Labels SessionLabels(const std::string& session_id);
+
+std::vector<VolumeSpec> VolumesFor(const Options& options, const std::string& session_id,
+                                   const Shape& shape);
+
+// The spec of one more container, with a new name.
+ContainerSpec NewContainer(const Options& options, const Host& host, Role role,
+                           const std::string& session_id, const Shape& shape);
+
+// The body of the engine's create call.
+std::string CreateBody(const Options& options, const ContainerSpec& spec);
+
+// The CPU time allowed in each period of kCpuPeriodMicros.
+inline constexpr int64_t kCpuPeriodMicros = 100'000;
+int64_t CpuQuotaMicros(const v1::Resources& resources);
+
+}  // namespace glovebox::docker

@@ -1,0 +1,98 @@
+#include "backend/docker/toolbox_client.h"
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/time/clock.h"
+#include "backend/base/errors.h"
+#include "backend/base/escape.h"
+
+namespace glovebox::docker {
+
+absl::Status SessionClosed() {
+  return Error(Reason::kSessionNotFound, "the session is closed; create a new one");
+}
+
+absl::Status ToolboxClient::WithContainer(const Deadline& deadline,
+                                          const std::function<absl::Status()>& work) {
+  {
+    std::unique_lock lock(mutex_);
+    GB_RETURN_IF_ERROR(deadline.Await(lock, changed_, "an earlier call", [&] { return !busy_; }));
+    if (stopped_) return SessionClosed();
+    busy_ = true;
+  }
+  const absl::Cleanup done = [&] {
+    const std::lock_guard lock(mutex_);
+    busy_ = false;
+    changed_.notify_all();
+  };
+  if (!container_ || !container_->channel.IsIdle()) {
+    GB_ASSIGN_OR_RETURN(std::unique_ptr<Container> container, launcher_.Launch(role_));
+    std::swap(container, container_);
+    if (container) launcher_.Remove(std::move(container)).IgnoreError();  // The ledger hears.
+  }
+  absl::Status status = work();
+  if (stopped_) return SessionClosed();
+  // Whatever it was doing, it must have stopped before the workspace is handed to anyone else.
+  if (!status.ok()) launcher_.Remove(std::move(container_)).IgnoreError();
+  return status;
+}
+
+absl::Status ToolboxClient::Start() {
+  return WithContainer(Deadline::Never(), [] { return absl::OkStatus(); });
+}
+
+absl::StatusOr<wire::Response> ToolboxClient::Call(const wire::Request& request,
+                                                   const Deadline& deadline) {
+  if (request.ByteSizeLong() > wire::kMaxPayloadBytes) {
+    return Error(Reason::kBadRequest, "the request is too large; send less at once");
+  }
+  wire::Response response;
+  GB_RETURN_IF_ERROR(WithContainer(deadline, [&]() -> absl::Status {
+    // A caller that gives up just after asking should not cost a container, so it gets a moment.
+    const absl::Time start = absl::Now();
+    const Deadline patience(start + timeout_, [&] {
+      return stopped_ ||
+             (absl::Now() > start + absl::Milliseconds(250) && !deadline.Check("").ok());
+    });
+    const std::string awaited =
+        absl::StrCat("the call's work, which may take ", absl::FormatDuration(timeout_));
+    container_->channel.Queue(wire::FrameType::kRequest, request.SerializeAsString());
+    GB_ASSIGN_OR_RETURN(const std::string payload,
+                        container_->channel.Await(wire::FrameType::kResponse, patience, awaited));
+    return response.ParseFromString(payload) ? absl::OkStatus() : Nonsense();
+  }));
+  if (response.failure_reason().empty() && response.failure_message().empty()) return response;
+  return ErrorNamed(response.failure_reason(),
+                    Printable(response.failure_message().substr(0, 4096)));
+}
+
+absl::Status ToolboxClient::Download(wire::Response first, uint64_t most, const Deadline& deadline,
+                                     const std::function<absl::Status(std::string)>& sink) {
+  wire::Response part = std::move(first);
+  const absl::Cleanup abandon = [&] { Abandon(part.transfer()); };
+  while (true) {
+    const size_t size = part.data().size();
+    if (size > most || size > kChunkBytes || (size == 0 && part.transfer() != 0)) return Nonsense();
+    most -= size;
+    GB_RETURN_IF_ERROR(sink(std::move(*part.mutable_data())));
+    if (part.transfer() == 0) return absl::OkStatus();
+    wire::Request request;
+    request.set_fetch(part.transfer());
+    GB_ASSIGN_OR_RETURN(part, Call(request, deadline));
+  }
+}
+
+void ToolboxClient::Abandon(uint64_t transfer) {
+  if (transfer == 0) return;
+  wire::Request request;
+  request.set_abandon(transfer);
+  Call(request, Deadline::After(timeout_)).IgnoreError();  // A failed toolbox has no transfers.
+}
+
+void ToolboxClient::Stop() {
+  stopped_ = true;
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return !busy_; });
+  container_.reset();
+}
+
+}  // namespace glovebox::docker

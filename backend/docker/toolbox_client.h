@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+
+#include "backend/docker/launcher.h"
+#include "backend/wire/toolbox.pb.h"
+
+namespace glovebox::docker {
+
+// One toolbox container, which answers one request at a time. One that dies or overruns a
+// deadline is removed, and the next call starts another. Thread-safe.
+class ToolboxClient {
+ public:
+  // `timeout` bounds each request. `launcher` must outlive this.
+  ToolboxClient(Launcher& launcher, Role role, absl::Duration timeout)
+      : launcher_(launcher), role_(role), timeout_(timeout) {}
+
+  // Starts the container, unless it is running.
+  absl::Status Start();
+  // The toolbox's own refusal is an error too.
+  absl::StatusOr<wire::Response> Call(const wire::Request& request, const Deadline& deadline);
+  // Passes `sink` the data of `first` and of the rest of its transfer, `most` bytes at most.
+  // It is called at least once.
+  absl::Status Download(wire::Response first, uint64_t most, const Deadline& deadline,
+                        const std::function<absl::Status(std::string)>& sink);
+  // Ends a transfer that will not be finished. Does nothing for zero.
+  void Abandon(uint64_t transfer);
+  // Interrupts the current call and refuses later ones. The container is the caller's to remove.
+  void Stop();
+
+ private:
+  // Runs `work` as the container's only user, starting the container first if need be.
+  absl::Status WithContainer(const Deadline& deadline, const std::function<absl::Status()>& work);
+
+  Launcher& launcher_;
+  const Role role_;
+  const absl::Duration timeout_;
+  std::atomic<bool> stopped_ = false;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  bool busy_ = false;
+  std::unique_ptr<Container> container_;  // Belongs to whoever set `busy_`.
+};
+
+// The error for any call on a closed session.
+absl::Status SessionClosed();
+
+}  // namespace glovebox::docker

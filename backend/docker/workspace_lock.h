@@ -1,0 +1,34 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+
+#include "backend/base/deadline.h"
+
+namespace glovebox::docker {
+
+// Keeps whatever writes to a workspace apart from a snapshot of it, and caps how many commands
+// run at once. A waiting snapshot holds nothing back, so it cannot deadlock commands that wait
+// for each other. Thread-safe.
+class WorkspaceLock {
+ public:
+  enum class Use { kCommand, kWrite, kSnapshot };
+
+  explicit WorkspaceLock(int64_t parallel_commands) : parallel_commands_(parallel_commands) {}
+
+  // After OK, call Release with the same use.
+  absl::Status Acquire(Use use, const Deadline& deadline);
+  void Release(Use use);
+
+ private:
+  int64_t& Count(Use use);
+
+  const int64_t parallel_commands_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  int64_t commands_ = 0;
+  int64_t writes_ = 0;
+  int64_t snapshots_ = 0;
+};
+
+}  // namespace glovebox::docker

@@ -1,0 +1,102 @@
+// The client for Docker's Engine REST API.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backend/engine/attach.h"
+#include "backend/engine/http.h"
+
+namespace glovebox::engine {
+
+using Labels = std::map<std::string, std::string>;
+
+struct EngineInfo {
+  std::string version;
+  std::string platform;  // Such as "linux/amd64".
+  std::vector<std::string> security_options;
+  std::string cgroup_driver;
+  std::string cgroup_version;
+  std::vector<std::string> missing_limits;  // Of memory, swap, cpu and pids.
+  int64_t cpu_count = 0;
+  std::string root_folder;
+};
+
+struct ImageInfo {
+  std::string id;
+  std::vector<std::string> repo_digests;
+  std::string platform;  // With the variant, if it has one: "linux/arm64/v8".
+  std::vector<std::string> env;
+  std::vector<std::string> volumes;
+  std::vector<std::string> layers;
+};
+
+enum class Kind { kContainer, kVolume };
+
+struct Resource {
+  Kind kind;
+  std::string name;
+  Labels labels = {};
+};
+
+// The socket's path, if `address` is "unix://" and an absolute path. Anything else is an error.
+absl::StatusOr<std::string> SocketOf(const std::string& address);
+
+// The API version to use with a server whose newest is `server_version`.
+absl::StatusOr<std::string> NegotiateVersion(absl::string_view server_version);
+
+// Thread-safe. Every call has a deadline: `call_timeout`, unless it takes its own. After
+// ENGINE_UNAVAILABLE a call's effect is unknown; ENGINE_REFUSED means that the engine said no.
+class Engine {
+ public:
+  Engine(std::string socket, absl::Duration call_timeout)
+      : socket_(std::move(socket)), call_timeout_(call_timeout) {}
+
+  const std::string& socket() const { return socket_; }
+  Deadline NewDeadline() const { return Deadline::After(call_timeout_); }
+
+  // Also negotiates the API version anew.
+  absl::Status Ping();
+  absl::StatusOr<EngineInfo> Info();
+
+  // Nothing if the engine does not have it. Never pulls.
+  absl::StatusOr<std::optional<ImageInfo>> InspectImage(const std::string& reference);
+  absl::StatusOr<std::vector<std::string>> ListImageIds();
+  // Takes a `docker save` archive, and returns the names or ids of the images in it.
+  absl::StatusOr<std::vector<std::string>> LoadImages(const ByteSource& archive,
+                                                      const Deadline& deadline);
+  // Makes an image from one root filesystem.
+  absl::Status ImportImage(const ByteSource& tar, const std::string& name,
+                           const Deadline& deadline);
+  absl::Status RemoveImage(const std::string& id);
+
+  absl::Status CreateVolume(const std::string& name, const Labels& labels,
+                            const std::map<std::string, std::string>& options);
+  // A warning is an error too, for it mostly means a discarded limit; the container then exists.
+  absl::Status CreateContainer(const std::string& name, const std::string& json);
+  absl::StatusOr<Attachment> Attach(const std::string& name);
+  absl::Status StartContainer(const std::string& name);
+
+  // Those with all of `labels`, stopped containers included. An empty value matches any.
+  absl::StatusOr<std::vector<Resource>> List(Kind kind, const Labels& labels);
+  // Kills and deletes. OK means that the engine agreed or had none; see removal.h for proof.
+  absl::Status Remove(const Resource& resource);
+  // False only when the engine says that there is none. Silence is an error.
+  absl::StatusOr<bool> Exists(const Resource& resource);
+
+ private:
+  absl::StatusOr<std::string> Versioned(const std::string& target);
+  // Fails unless the status is a success, or 404 with `absent_ok`.
+  absl::StatusOr<HttpResponse> Call(HttpRequest request, const Deadline& deadline,
+                                    bool absent_ok = false);
+
+  const std::string socket_;
+  const absl::Duration call_timeout_;
+  std::mutex mutex_;
+  std::string version_;
+};
+
+}  // namespace glovebox::engine

@@ -1,0 +1,81 @@
+// Every configurable bound. docs/configuration.md explains each; a test keeps the two in step.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "backend/base/status.h"
+
+namespace glovebox {
+
+enum class Bound {
+  // A request may choose these, up to their ceilings.
+  kMemory,
+  kCpus,
+  kPids,
+  kOpenFiles,
+  kTmp,
+  kTimeout,
+  kReturnedOutput,
+  kOutput,
+  kFile,
+  kPatch,
+  kArtifactBytes,
+  kArtifactFiles,
+  // Only the configuration sets these.
+  kShm,
+  kStdin,
+  kSource,
+  kSourceEntries,
+  kImage,
+  kDisk,
+  kToolboxMemory,
+  kFileTimeout,
+  kStoreTimeout,
+  kSessions,
+  kParallelCommands,
+  kQueuedCommands,
+  kJobCommands,
+  kLease,
+};
+
+enum class Unit { kBytes, kMilliseconds, kMillicpus, kCount };
+
+struct BoundSpec {
+  Bound bound;
+  const char* name;
+  Unit unit;
+  int64_t least;
+  int64_t default_value;
+  int64_t ceiling;  // Zero if no request can choose it.
+  int64_t most;     // What no configuration may exceed.
+};
+
+// In the order of Bound.
+const std::vector<BoundSpec>& BoundSpecs();
+const BoundSpec& SpecOf(Bound bound);
+// "2 GiB", "5m", "1.5".
+std::string FormatBound(Bound bound, int64_t value);
+
+class Limits {
+ public:
+  Limits();
+
+  // The value that applies when a request names none.
+  int64_t Get(Bound bound) const { return defaults_.at(static_cast<size_t>(bound)); }
+  absl::Duration Time(Bound bound) const { return absl::Milliseconds(Get(bound)); }
+  int64_t Ceiling(Bound bound) const;
+  void SetDefault(Bound bound, int64_t value) { defaults_.at(static_cast<size_t>(bound)) = value; }
+  void SetCeiling(Bound bound, int64_t value) { ceilings_.at(static_cast<size_t>(bound)) = value; }
+
+  // `requested`, or the default if it is zero. Out of range is an error, never a silent clamp.
+  absl::StatusOr<int64_t> Resolve(Bound bound, uint64_t requested) const;
+
+ private:
+  std::vector<int64_t> defaults_;
+  std::vector<int64_t> ceilings_;
+};
+
+}  // namespace glovebox

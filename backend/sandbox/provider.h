@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backend/sandbox/session.h"
+
+namespace glovebox {
+
+// What checking the host and its engine found.
+struct Posture {
+  std::vector<v1::Gate> gates;
+  absl::Status verdict;  // OK if every gate passed or is waived.
+  std::string engine_version;
+  std::string platform;
+  int64_t cpu_count = 0;
+};
+
+// Told what a provider may be leaving behind. Thread-safe.
+class Ledger {
+ public:
+  virtual ~Ledger() = default;
+  // Called before a session's first resource is created. An error stops the session.
+  virtual absl::Status Opening(const std::string& session_id) = 0;
+  // All of the session's resources are confirmed gone.
+  virtual void Removed(const std::string& session_id) = 0;
+  // Something of the session's could not be confirmed gone.
+  virtual void Unconfirmed(const std::string& session_id, const absl::Status& why) = 0;
+};
+
+// A way to make sandboxes. Thread-safe; it must outlive its sessions.
+class Provider {
+ public:
+  virtual ~Provider() = default;
+
+  // The gates. They are checked again if `recheck`, if one had failed, or if the engine has gone
+  // or been restarted since.
+  virtual Posture CheckPosture(bool recheck) = 0;
+
+  // Checks an image that is already present. Never pulls. `platform` may be empty.
+  virtual absl::StatusOr<Image> ResolveImage(const std::string& reference,
+                                             const std::string& platform) = 0;
+  // Loads and checks an image. One that is refused is removed again.
+  virtual absl::StatusOr<Image> AddImage(const ByteSource& archive, const Deadline& deadline) = 0;
+
+  // Mints a session id and starts its containers. Nothing about the job is needed yet.
+  virtual absl::StatusOr<std::unique_ptr<Session>> Prepare(Shape shape) = 0;
+
+  // Removes what is left of a session that no Session object holds, and tells the ledger.
+  virtual absl::Status RemoveRemains(const std::string& session_id) = 0;
+};
+
+}  // namespace glovebox

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backend/base/deadline.h"
+#include "backend/sandbox/output.h"
+#include "glovebox/v1/tools.pb.h"
+
+namespace glovebox {
+
+// A checked request to run one command, with every limit resolved.
+struct Command {
+  std::vector<std::string> argv;
+  std::vector<std::string> env;  // All of it, as NAME=VALUE.
+  std::string cwd;               // Absolute.
+  std::string stdin_bytes;
+  bool more_stdin = false;  // WriteStdin and CloseStdin will follow.
+  absl::Duration timeout;
+  uint64_t max_output_bytes = 0;
+  // With none, output is not kept but queued for NextOutput, and a full queue slows the command.
+  std::optional<uint64_t> returned_output_bytes;
+};
+
+struct OutputChunk {
+  Stream stream;
+  std::string bytes;
+};
+
+// One command, from its wait for a container to its result. The session owns it and drives it:
+// it keeps its deadline whether or not anyone is listening. Thread-safe.
+class Run {
+ public:
+  virtual ~Run() = default;
+
+  // Blocks while the command is not reading. Input for a command that has ended is dropped.
+  virtual absl::Status WriteStdin(absl::string_view bytes, const Deadline& deadline) = 0;
+  virtual void CloseStdin() = 0;
+  // Asks for the command to be killed, and returns at once. Safe to repeat.
+  virtual void Cancel() = 0;
+
+  // The next output of a streaming command, or nothing once it has ended and all is delivered.
+  virtual absl::StatusOr<std::optional<OutputChunk>> NextOutput(const Deadline& deadline) = 0;
+  // The result. When there is one, every process of the command is dead. If `deadline` passes
+  // first, the command goes on.
+  virtual absl::StatusOr<v1::ExecResponse> Wait(const Deadline& deadline) = 0;
+};
+
+}  // namespace glovebox
