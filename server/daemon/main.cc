@@ -1,0 +1,128 @@
+// gloveboxd: serves jobs over gRPC until SIGTERM or SIGINT, then removes all that it made.
+#include <google/protobuf/util/json_util.h>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <csignal>
+#include <filesystem>
+#include <iostream>
+
+#include "absl/strings/str_join.h"
+#include "backend/base/errors.h"
+#include "backend/docker/provider.h"
+#include "server/daemon/config.h"
+#include "server/daemon/listeners.h"
+
+namespace glovebox::server {
+namespace {
+
+constexpr char kUsage[] = R"(Usage: gloveboxd [--config FILE] [--check]
+
+Serves Glovebox's gRPC API until SIGTERM. See docs/configuration.md.
+
+  --config FILE  The configuration. Default: /etc/glovebox/gloveboxd.toml
+  --check        Check every gate, print the findings as JSON, and exit: 0 if it could serve
+  --version      Print the version
+)";
+
+// Returns the signals that stop the daemon, blocked before any thread starts.
+sigset_t PrepareProcess() {
+  umask(077);
+  std::signal(SIGPIPE, SIG_IGN);
+  // Each container holds a descriptor.
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, signal);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return signals;
+}
+
+absl::Status Check(Worker& worker) {
+  google::protobuf::util::JsonPrintOptions options;
+  options.always_print_primitive_fields = options.preserve_proto_field_names = true;
+  const v1::GetCapabilitiesResponse capabilities = worker.Capabilities(false);
+  std::string json;
+  if (MessageToJsonString(capabilities, &json, options).ok()) std::cout << json << "\n";
+  return capabilities.serving() ? absl::OkStatus()
+                                : Error(Reason::kGateFailed, capabilities.problem());
+}
+
+absl::Status Serve(const Config& config, Worker& worker, const sigset_t& stop_signals) {
+  absl::Status readiness = worker.Readiness();  // First, so that health is right from the start.
+  GB_ASSIGN_OR_RETURN(const std::unique_ptr<Listeners> listeners,
+                      Listeners::Start(config.listen, worker));
+  spdlog::info("gloveboxd {} listens on unix://{} and, for the agent, unix://{}", GLOVEBOX_VERSION,
+               config.listen.control_socket, config.listen.agent_socket);
+  if (const std::vector<std::string> names = config.policy.waivers.Names(); !names.empty()) {
+    spdlog::warn("waived: {}", absl::StrJoin(names, ", "));
+  }
+  for (std::optional<absl::Status> reported;; worker.Tidy(), readiness = worker.Readiness()) {
+    if (std::exchange(reported, readiness) != readiness) {
+      listeners->SetServing(readiness.ok());
+      spdlog::log(readiness.ok() ? spdlog::level::info : spdlog::level::err, "{}serving{}{}",
+                  readiness.ok() ? "" : "not ", readiness.ok() ? "" : ": ",
+                  std::string(readiness.message()));
+    }
+    // Checking a failed gate again may start a container, so that is done less often.
+    const timespec pause{Is(readiness, Reason::kGateFailed) ? 15 : 1, 0};
+    if (sigtimedwait(&stop_signals, nullptr, &pause) > 0) break;
+  }
+  spdlog::info("shutting down");
+  listeners->SetServing(false);
+  return worker.Shutdown();
+}
+
+absl::Status Run(const std::string& config_file, bool check_only) {
+  const sigset_t stop_signals = PrepareProcess();
+  GB_ASSIGN_OR_RETURN(const std::string text, ReadFile(config_file));
+  GB_ASSIGN_OR_RETURN(Config config, ParseConfig(text, config_file));
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("gloveboxd"));
+  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l %v", spdlog::pattern_time_type::utc);
+  spdlog::set_level(spdlog::level::from_str(config.log_level));
+  if (config.docker.guest_dir.empty()) {
+    const std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe");
+    config.docker.guest_dir = program.parent_path().parent_path() / "libexec/glovebox";
+  }
+
+  GB_ASSIGN_OR_RETURN(const std::unique_ptr<StateFile> state,
+                      StateFile::Open(config.docker.state_dir));
+  config.docker.owner = state->Get().owner;
+  const std::unique_ptr<Provider> provider = docker::MakeProvider(config.docker, *state);
+  Worker worker(config.policy, *provider, *state, config.docker.state_dir);
+  worker.Tidy();
+  return check_only ? Check(worker) : Serve(config, worker, stop_signals);
+}
+
+int Main(const std::vector<std::string>& args) {
+  std::string config_file = "/etc/glovebox/gloveboxd.toml";
+  bool check_only = false;
+  for (size_t i = 0; i < args.size(); ++i) {
+    if (args[i] == "--check") {
+      check_only = true;
+    } else if (args[i] == "--config" && i + 1 < args.size()) {
+      config_file = args[++i];
+    } else if (args[i].starts_with("--config=")) {
+      config_file = args[i].substr(args[i].find('=') + 1);
+    } else if (args[i] == "--version" || args[i] == "--help" || args[i] == "-h") {
+      std::cout << (args[i] == "--version" ? GLOVEBOX_VERSION "\n" : kUsage);
+      return 0;
+    } else {
+      std::cerr << kUsage;
+      return 2;
+    }
+  }
+  const absl::Status status = Run(config_file, check_only);
+  if (!status.ok()) std::cerr << "gloveboxd: " << status.message() << "\n";
+  return status.ok() ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace glovebox::server
+
+int main(int argc, char** argv) { return glovebox::server::Main({argv + 1, argv + argc}); }

@@ -1,0 +1,221 @@
+#include "server/job/requests.h"
+
+#include <cmath>
+
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
+#include "backend/base/digest.h"
+#include "backend/base/errors.h"
+#include "backend/base/paths.h"
+#include "backend/base/text_fields.h"
+#include "backend/base/units.h"
+#include "backend/sandbox/environment.h"
+
+namespace glovebox::server {
+namespace {
+
+constexpr size_t kMaxArgumentBytes = 128 * kKiB - 1;  // The kernel's own limit.
+constexpr size_t kMaxCommandBytes = kMiB;
+constexpr size_t kMaxPatternBytes = 32 * kKiB;
+constexpr uint32_t kMaxRows = 10'000;
+
+template <typename Field>
+absl::Status CheckPair(const Field& text, const Field& raw, absl::string_view name) {
+  if (text.empty() || raw.empty()) return absl::OkStatus();
+  return Error(Reason::kBadRequest, "both ", name, " and raw_", name, " are set; set one");
+}
+
+template <typename Request>
+absl::Status CheckPath(const Request& request, bool required) {
+  GB_RETURN_IF_ERROR(CheckPair(request.path(), request.raw_path(), "path"));
+  if (!required && PathOf(request).empty()) return absl::OkStatus();
+  return ParseGuestPath(PathOf(request)).status();
+}
+
+template <typename Request>
+absl::Status ResolveMaxBytes(Request& request, Bound bound, const Limits& limits) {
+  GB_ASSIGN_OR_RETURN(const int64_t bytes, limits.Resolve(bound, request.max_bytes()));
+  request.set_max_bytes(static_cast<uint64_t>(bytes));
+  return absl::OkStatus();
+}
+
+template <typename Request>
+absl::Status CompleteSearch(Request& request, uint32_t default_rows) {
+  GB_RETURN_IF_ERROR(CheckPair(request.pattern(), request.raw_pattern(), "pattern"));
+  const std::string& pattern = TextOrRaw(request.pattern(), request.raw_pattern());
+  if (pattern.empty() || pattern.size() > kMaxPatternBytes) {
+    return Error(Reason::kBadPattern, "give a pattern of 1 to ", kMaxPatternBytes, " bytes");
+  }
+  if (request.limit() > kMaxRows) {
+    return Error(Reason::kOverCeiling, "a search returns at most ", kMaxRows,
+                 " rows; ask for fewer");
+  }
+  if (request.limit() == 0) request.set_limit(default_rows);
+  return CheckPath(request, false);
+}
+
+absl::Status CheckWords(const Command& command) {
+  if (command.argv.empty() || command.argv[0].empty()) {
+    return Error(Reason::kBadRequest, "argv is empty; name a program to run");
+  }
+  size_t total = 0;
+  for (const std::vector<std::string>* words : {&command.argv, &command.env}) {
+    for (const std::string& word : *words) {
+      if (absl::StrContains(word, '\0')) {
+        return Error(Reason::kBadRequest, "the argument ", Quoted(word),
+                     " holds a NUL byte; remove it");
+      }
+      total += word.size() + sizeof(char*) + 1;
+      if (word.size() > kMaxArgumentBytes || total > kMaxCommandBytes) {
+        return Error(Reason::kBadRequest,
+                     "the arguments and variables are too long (128 KiB each, ",
+                     "1 MiB in all); pass the data on stdin or in a file");
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<absl::Duration> ResolveTimeout(const v1::ExecRequest& request,
+                                              const Limits& limits) {
+  const absl::Duration asked =
+      absl::Seconds(request.timeout().seconds()) + absl::Nanoseconds(request.timeout().nanos());
+  if (asked < absl::ZeroDuration()) {
+    return Error(Reason::kBadRequest, "the timeout is negative; give a positive one, or none");
+  }
+  const int64_t millis = absl::ToInt64Milliseconds(absl::Ceil(asked, absl::Milliseconds(1)));
+  GB_ASSIGN_OR_RETURN(const int64_t timeout,
+                      limits.Resolve(Bound::kTimeout, static_cast<uint64_t>(millis)));
+  return absl::Milliseconds(timeout);
+}
+
+}  // namespace
+
+absl::Status CheckSessionId(const std::string& id) {
+  if (id.starts_with("sbx-") && IsHex(id.substr(4), 32)) return absl::OkStatus();
+  return Error(Reason::kSessionNotFound, "there is no session ", Quoted(id),
+               "; give the id that `create` printed, sbx- and 32 hex digits");
+}
+
+absl::Status CheckCreate(const v1::CreateSessionRequest& request) {
+  if (!IsHex(request.commit(), 40)) {
+    return Error(Reason::kBadRequest, "the commit ", Quoted(request.commit()),
+                 " is not a full id; give all 40 lowercase hex digits");
+  }
+  if (request.task_id().size() > 200 || Printable(request.task_id()) != request.task_id()) {
+    return Error(Reason::kBadRequest, "the task id ", Quoted(request.task_id()),
+                 " must be at most 200 bytes, with no control characters");
+  }
+  if (!request.has_manifest()) return absl::OkStatus();
+  absl::string_view fingerprint = request.manifest().source_fingerprint();
+  if (!absl::ConsumePrefix(&fingerprint, "sha256-v2:") || !IsHex(fingerprint, 64)) {
+    return Error(Reason::kManifestMismatch, "the manifest's fingerprint ",
+                 Quoted(request.manifest().source_fingerprint()),
+                 " is not sha256-v2: and 64 hex digits; index the commit again");
+  }
+  if (request.manifest().commit() != request.commit()) {
+    return Error(Reason::kManifestMismatch, "the manifest is for the commit ",
+                 Quoted(request.manifest().commit()), ", not ", request.commit(),
+                 "; use this commit's manifest");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::Resources> ResolveResources(const v1::Resources& requested, const Limits& limits,
+                                               int64_t cpu_count) {
+  if (!(requested.cpus() >= 0 && requested.cpus() <= static_cast<double>(cpu_count))) {
+    return Error(Reason::kOverCeiling, "`cpus` of ", requested.cpus(),
+                 " is not possible; the worker has ", cpu_count, ", so ask for at most that");
+  }
+  const auto asked_millicpus = static_cast<uint64_t>(std::ceil(requested.cpus() * 1000 - 1e-6));
+  GB_ASSIGN_OR_RETURN(const int64_t millicpus, limits.Resolve(Bound::kCpus, asked_millicpus));
+  GB_ASSIGN_OR_RETURN(const int64_t memory,
+                      limits.Resolve(Bound::kMemory, requested.memory_bytes()));
+  GB_ASSIGN_OR_RETURN(const int64_t pids, limits.Resolve(Bound::kPids, requested.pids()));
+  GB_ASSIGN_OR_RETURN(const int64_t files,
+                      limits.Resolve(Bound::kOpenFiles, requested.open_files()));
+  GB_ASSIGN_OR_RETURN(const int64_t tmp, limits.Resolve(Bound::kTmp, requested.tmp_bytes()));
+  v1::Resources resources;
+  // Only the default can exceed the machine here, and then it means all of it.
+  resources.set_cpus(static_cast<double>(std::min(millicpus, cpu_count * 1000)) / 1000);
+  resources.set_memory_bytes(static_cast<uint64_t>(memory));
+  resources.set_pids(static_cast<uint64_t>(pids));
+  resources.set_open_files(static_cast<uint64_t>(files));
+  resources.set_tmp_bytes(static_cast<uint64_t>(tmp));
+  return resources;
+}
+
+absl::Status TooMuchStdin(const Limits& limits) {
+  return Error(Reason::kTooLarge, "stdin is larger than ",
+               FormatBound(Bound::kStdin, limits.Get(Bound::kStdin)),
+               "; send less, or raise the limit `stdin` in the daemon's configuration");
+}
+
+absl::StatusOr<Command> ToCommand(const v1::ExecRequest& request, const Shape& shape,
+                                  const Limits& limits) {
+  GB_RETURN_IF_ERROR(CheckPair(request.argv(), request.raw_argv(), "argv"));
+  GB_RETURN_IF_ERROR(CheckPair(request.cwd(), request.raw_cwd(), "cwd"));
+  Command command;
+  const auto& argv = request.raw_argv().empty() ? request.argv() : request.raw_argv();
+  command.argv.assign(argv.begin(), argv.end());
+  GB_ASSIGN_OR_RETURN(command.env, CommandEnvironment(shape.image.env, {request.env().begin(),
+                                                                        request.env().end()}));
+  GB_RETURN_IF_ERROR(CheckWords(command));
+  const std::string& cwd = TextOrRaw(request.cwd(), request.raw_cwd());
+  GB_ASSIGN_OR_RETURN(const GuestPath folder, ParseGuestPath(cwd.empty() ? "." : cwd));
+  command.cwd = folder.Absolute();
+  if (static_cast<int64_t>(request.stdin().size()) > limits.Get(Bound::kStdin))
+    return TooMuchStdin(limits);
+  command.stdin_bytes = request.stdin();
+  GB_ASSIGN_OR_RETURN(command.timeout, ResolveTimeout(request, limits));
+  GB_ASSIGN_OR_RETURN(command.max_output_bytes,
+                      limits.Resolve(Bound::kOutput, request.max_output_bytes()));
+  GB_ASSIGN_OR_RETURN(command.returned_output_bytes,
+                      limits.Resolve(Bound::kReturnedOutput, request.returned_output_bytes()));
+  return command;
+}
+
+absl::Status Complete(v1::ReadFileRequest& request, const Limits& limits) {
+  if (request.as_text() && request.limit() == 0) request.set_limit(200);
+  GB_RETURN_IF_ERROR(CheckPath(request, true));
+  return ResolveMaxBytes(request, Bound::kFile, limits);
+}
+
+absl::Status Complete(v1::WriteFileRequest& request, const Limits& limits) {
+  GB_RETURN_IF_ERROR(CheckPath(request, true));
+  return ResolveMaxBytes(request, Bound::kFile, limits);
+}
+
+absl::Status Complete(v1::GrepRequest& request, const Limits& /*limits*/) {
+  if (request.glob().size() > kMaxPatternBytes) {
+    return Error(Reason::kBadPattern, "give a glob of at most ", kMaxPatternBytes, " bytes");
+  }
+  return CompleteSearch(request, 50);
+}
+
+absl::Status Complete(v1::GlobRequest& request, const Limits& /*limits*/) {
+  return CompleteSearch(request, 100);
+}
+
+absl::Status Complete(v1::GetDiffRequest& request, const Limits& limits) {
+  for (const std::string& pattern : request.excludes()) {
+    if (pattern.empty() || absl::StrContains(pattern, '\0')) {
+      return Error(Reason::kBadPattern, "the exclude pattern ", Quoted(pattern),
+                   " is empty or holds a NUL byte; write it as a line of a .gitignore");
+    }
+  }
+  return ResolveMaxBytes(request, Bound::kPatch, limits);
+}
+
+absl::Status Complete(v1::CollectArtifactsRequest& request, const Limits& limits) {
+  GB_RETURN_IF_ERROR(CheckPair(request.paths(), request.raw_paths(), "paths"));
+  if (request.paths().empty() && request.raw_paths().empty()) {
+    return Error(Reason::kBadRequest, "no path is given; name the files or folders to collect");
+  }
+  GB_ASSIGN_OR_RETURN(const int64_t files,
+                      limits.Resolve(Bound::kArtifactFiles, request.max_files()));
+  request.set_max_files(static_cast<uint64_t>(files));
+  return ResolveMaxBytes(request, Bound::kArtifactBytes, limits);
+}
+
+}  // namespace glovebox::server

@@ -1,0 +1,27 @@
+// Checking requests, and filling in the limits that they leave open.
+#pragma once
+
+#include "backend/sandbox/limits.h"
+#include "backend/sandbox/session.h"
+
+namespace glovebox::server {
+
+absl::Status CheckSessionId(const std::string& id);
+absl::Status CheckCreate(const v1::CreateSessionRequest& request);
+absl::StatusOr<v1::Resources> ResolveResources(const v1::Resources& requested, const Limits& limits,
+                                               int64_t cpu_count);
+// The command keeps its output; clear `returned_output_bytes` to stream it instead.
+absl::StatusOr<Command> ToCommand(const v1::ExecRequest& request, const Shape& shape,
+                                  const Limits& limits);
+
+absl::Status Complete(v1::ReadFileRequest& request, const Limits& limits);
+absl::Status Complete(v1::WriteFileRequest& request, const Limits& limits);
+absl::Status Complete(v1::GrepRequest& request, const Limits& limits);
+absl::Status Complete(v1::GlobRequest& request, const Limits& limits);
+absl::Status Complete(v1::GetDiffRequest& request, const Limits& limits);
+absl::Status Complete(v1::CollectArtifactsRequest& request, const Limits& limits);
+
+// The error for stdin of more than the limit.
+absl::Status TooMuchStdin(const Limits& limits);
+
+}  // namespace glovebox::server

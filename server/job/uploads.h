@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "absl/time/time.h"
+#include "backend/base/fd.h"
+#include "glovebox/v1/sessions.pb.h"
+
+namespace glovebox::server {
+
+// Source packs that wait, unread, for CreateSession. They are files with no name, so not even a
+// crash leaves one behind. Thread-safe.
+class Uploads {
+ public:
+  Uploads(std::string folder, uint64_t max_bytes, size_t max_count)
+      : folder_(std::move(folder)), max_bytes_(max_bytes), max_count_(max_count) {}
+
+  absl::StatusOr<v1::UploadSourceResponse> Add(const ByteSource& pack);
+  // The pack, positioned at its start. Each can be taken once.
+  absl::StatusOr<Fd> Take(const std::string& id);
+  void DropExpired();
+
+ private:
+  struct Upload {
+    Fd file;
+    absl::Time expiry;
+  };
+
+  const std::string folder_;
+  const uint64_t max_bytes_;
+  const size_t max_count_;
+  std::mutex mutex_;
+  std::map<std::string, Upload> waiting_;
+  size_t arriving_ = 0;
+};
+
+}  // namespace glovebox::server
