@@ -1,0 +1,8 @@
+gb_library(gb_client SOURCES lib/client.cc lib/connection.cc DEPS gb_base gb_services)
+gb_library(gb_source SOURCES source/checkout.cc source/image_archive.cc source/verify.cc
+  DEPS gb_client gb_repo nlohmann_json::nlohmann_json)
+
+add_executable(glovebox cli/daemon_commands.cc cli/file_commands.cc cli/interrupts.cc
+  cli/invocation.cc cli/main.cc cli/result_commands.cc cli/session_commands.cc)
+target_link_libraries(glovebox PRIVATE gb_source absl::str_format CLI11::CLI11)
+set_property(SOURCE cli/main.cc PROPERTY COMPILE_DEFINITIONS GLOVEBOX_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,82 @@
+// Subcommands about the daemon as a whole.
+#include "absl/strings/str_join.h"
+#include "backend/base/errors.h"
+#include "backend/base/escape.h"
+#include "client/cli/subcommands.h"
+#include "client/source/image_archive.h"
+
+namespace glovebox::cli {
+namespace {
+
+absl::StatusOr<int> Status(Invocation& in) {
+  GB_RETURN_IF_ERROR(in.Parse(0, 0).status());
+  GB_ASSIGN_OR_RETURN(const auto client, in.Connect());
+  GB_ASSIGN_OR_RETURN(const v1::GetCapabilitiesResponse status, client->GetCapabilities());
+  if (in.json()) return PrintJson(status);
+  std::string text;
+  const auto row = [&](absl::string_view label, const std::string& value) {
+    absl::StrAppend(&text, label, value.empty() ? "none" : Printable(value), "\n");
+  };
+  row("gloveboxd    ", status.version() + (status.serving() ? ", serving" : ", NOT serving"));
+  row("engine       ", status.engine_version().empty()
+                           ? ""
+                           : "Docker " + status.engine_version() + ", " + status.platform());
+  row("waivers      ", absl::StrJoin(status.waivers(), ", "));
+  row("quarantined  ", status.quarantined() ? "yes" : "no");
+  row("images       ", absl::StrJoin(status.images(), ", "));
+  GB_RETURN_IF_ERROR(Print(text).status());
+  if (!status.serving()) Note(status.problem());
+  return status.serving() ? 0 : 1;
+}
+
+absl::StatusOr<int> ImageAdd(Invocation& in) {
+  GB_ASSIGN_OR_RETURN(const auto arguments, in.Parse(1, 1));
+  GB_ASSIGN_OR_RETURN(const Fd file, OpenInput(arguments[0]));
+  GB_ASSIGN_OR_RETURN(const auto client, in.Connect());
+  GB_ASSIGN_OR_RETURN(const v1::GetCapabilitiesResponse status, client->GetCapabilities());
+  if (!status.serving()) return Error(Reason::kGateFailed, status.problem());
+  GB_ASSIGN_OR_RETURN(const v1::AddImageResponse added, client->AddImage([&](const ByteSink& sink) {
+    return client::StreamImageArchive(file.get(), status.platform(), sink);
+  }));
+  return in.json() ? PrintJson(added) : Print(added.image() + "\n");
+}
+
+absl::StatusOr<int> List(Invocation& in) {
+  GB_RETURN_IF_ERROR(in.Parse(0, 0).status());
+  GB_ASSIGN_OR_RETURN(const auto client, in.Connect());
+  GB_ASSIGN_OR_RETURN(const v1::ListSessionsResponse list, client->ListSessions());
+  if (in.json()) return PrintJson(list);
+  std::string text;
+  for (const v1::SessionSummary& session : list.sessions()) {
+    absl::StrAppend(
+        &text,
+        Printable(absl::StrCat(session.session_id(), "\t", session.commit().substr(0, 12), "\t",
+                               session.running_commands(), " running\t", session.task_id())),
+        "\n");
+  }
+  return Print(text);
+}
+
+}  // namespace
+
+const Subcommand kStatus = {"status", "",
+                            "Show whether the daemon is serving, its waivers and its images", R"(
+Exits with 1, and says why, if no session could be created. --json adds every gate and limit.
+)",
+                            Status};
+
+const Subcommand kImageAdd = {"image add", "ARCHIVE",
+                              "Load, check and allow an image, and print its pin", R"(
+ARCHIVE is from `docker save`, or an OCI archive; it may be compressed, and - is stdin. The daemon's
+configuration must set images.allow_add. An image with volumes or secret-like variables is refused.
+
+  export GLOVEBOX_IMAGE=$(docker save python:3.12 | glovebox image add -)
+)",
+                              ImageAdd};
+
+const Subcommand kList = {"list", "", "List the open sessions", R"(
+Each row has a session's id, its commit, its running commands and its task, oldest first.
+)",
+                          List};
+
+}  // namespace glovebox::cli

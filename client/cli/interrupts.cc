@@ -1,0 +1,27 @@
+#include "client/cli/interrupts.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+namespace glovebox::cli {
+
+Interrupts::Interrupts() {
+  std::signal(SIGPIPE, SIG_IGN);
+  sigemptyset(&signals_);
+  // SIGUSR1 only wakes the watcher when it is time to stop.
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGUSR1}) sigaddset(&signals_, signal);
+  pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
+}
+
+std::jthread Interrupts::Cancel(client::Client& client) {
+  return std::jthread([this, &client](const std::stop_token& stop) {
+    const std::stop_callback wake(stop, [self = pthread_self()] { pthread_kill(self, SIGUSR1); });
+    for (int signal = 0; !stop.stop_requested() && sigwait(&signals_, &signal) == 0;) {
+      if (signal == SIGUSR1) continue;
+      if (exit_status_.exchange(128 + signal) != 0) _exit(128 + signal);
+      client.Cancel();
+    }
+  });
+}
+
+}  // namespace glovebox::cli

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <atomic>
+#include <csignal>
+#include <thread>
+
+#include "client/lib/client.h"
+
+namespace glovebox::cli {
+
+// Turns Ctrl-C, SIGTERM and SIGHUP into cancelled calls, and a closed pipe into an error, so that
+// a subcommand can still close what it created. A second signal ends the program at once.
+// Construct it before any thread starts, and so before connecting.
+class Interrupts {
+ public:
+  Interrupts();
+
+  // Watches for signals as long as the result lives.
+  std::jthread Cancel(client::Client& client);
+  // 128 plus the signal that came, or 0.
+  int exit_status() const { return exit_status_; }
+
+ private:
+  sigset_t signals_{};
+  std::atomic<int> exit_status_ = 0;
+};
+
+}  // namespace glovebox::cli

@@ -1,0 +1,183 @@
+#include "client/cli/invocation.h"
+
+#include <google/protobuf/util/json_util.h>
+#include <unistd.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <cmath>
+
+#include "absl/strings/numbers.h"
+#include "backend/base/errors.h"
+#include "backend/base/escape.h"
+#include "backend/base/units.h"
+
+namespace glovebox::cli {
+
+Invocation::Invocation(const Subcommand& subcommand, const std::vector<std::string>& words)
+    : subcommand_(subcommand), app_(std::make_unique<CLI::App>()) {
+  const auto dashes = std::find(words.begin(), words.end(), "--");
+  before_dashes_.assign(words.begin(), dashes);
+  if (dashes != words.end()) after_dashes_.assign(dashes + 1, words.end());
+  // Positional arguments are taken as extras, because CLI11 would read "[id]" as a list.
+  app_->allow_extras();
+  app_->option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  app_->get_formatter()->column_width(26);
+}
+
+Invocation::~Invocation() = default;
+
+void Invocation::Switch(const char* flag, bool& value, const char* help) {
+  app_->add_flag_callback(
+      flag, [&value] { value = true; }, help);
+}
+
+void Invocation::Parsed(const char* flag, const char* shape, const char* help,
+                        const std::function<absl::Status(const std::string&)>& take) {
+  const CLI::callback_t callback = [flag, take](const CLI::results_t& values) {
+    for (const std::string& value : values) {
+      const absl::Status status = take(value);
+      if (!status.ok()) throw CLI::ValidationError(flag, std::string(status.message()));
+    }
+    return true;
+  };
+  app_->add_option(flag, callback, help)->option_text(shape);
+}
+
+void Invocation::Text(const char* flag, const char* shape, std::string& value, const char* help,
+                      const char* variable) {
+  if (const char* inherited = variable != nullptr ? std::getenv(variable) : nullptr)
+    value = inherited;
+  Parsed(flag, shape, help, [&value](const std::string& text) {
+    value = text;
+    // An unset shell variable must not turn a check such as --rev or --tree off.
+    return text.empty() ? Error(Reason::kBadRequest, "the value is empty") : absl::OkStatus();
+  });
+}
+
+void Invocation::Required(const char* flag, const char* shape, std::string& value,
+                          const char* help) {
+  Text(flag, shape, value, help);
+  app_->get_options().back()->required();
+}
+
+void Invocation::List(const char* flag, const char* shape, std::vector<std::string>& values,
+                      const char* help) {
+  Parsed(flag, shape, help, [&values](const std::string& text) {
+    values.push_back(text);
+    return absl::OkStatus();
+  });
+  app_->get_options().back()->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+}
+
+void Invocation::Count(const char* flag, uint64_t& value, const char* help) {
+  Parsed(flag, "N", help, [&value](const std::string& text) {
+    if (absl::SimpleAtoi(text, &value) && value > 0) return absl::OkStatus();
+    return Error(Reason::kBadRequest, Quoted(text), " is not a whole number above 0");
+  });
+}
+
+void Invocation::Number(const char* flag, double& value, const char* help) {
+  Parsed(flag, "N", help, [&value](const std::string& text) {
+    if (absl::SimpleAtod(text, &value) && value > 0 && std::isfinite(value))
+      return absl::OkStatus();
+    return Error(Reason::kBadRequest, Quoted(text), " is not a number above 0, such as 1.5");
+  });
+}
+
+void Invocation::Size(const char* flag, uint64_t& bytes, const char* help) {
+  Parsed(flag, "SIZE", help, [&bytes](const std::string& text) -> absl::Status {
+    GB_ASSIGN_OR_RETURN(bytes, ParseBytes(text));
+    return absl::OkStatus();
+  });
+}
+
+void Invocation::Duration(const char* flag, absl::Duration& value, const char* help) {
+  Parsed(flag, "TIME", help, [&value](const std::string& text) -> absl::Status {
+    GB_ASSIGN_OR_RETURN(value, ParseDuration(text));
+    return absl::OkStatus();
+  });
+}
+
+absl::Status Invocation::UsageError(absl::string_view what) const {
+  return Error(Reason::kBadRequest, what, "; usage: glovebox ", subcommand_.name,
+               *subcommand_.arguments != '\0' ? " " : "", subcommand_.arguments, " (see --help)");
+}
+
+absl::StatusOr<std::vector<std::string>> Invocation::Parse(size_t least, size_t most) {
+  Text("--address", "ADDRESS", endpoint_.address, "The daemon. Default: $GLOVEBOX_ADDRESS",
+       "GLOVEBOX_ADDRESS");
+  Switch("--json", json_, "Print the whole response as one JSON object");
+  try {
+    app_->parse(std::vector(before_dashes_.rbegin(), before_dashes_.rend()));
+  } catch (const CLI::CallForHelp&) {
+    const std::string flags = app_->help();
+    Print(absl::StrCat("Usage: glovebox ", subcommand_.name, " ", subcommand_.arguments, "\n\n",
+                       subcommand_.summary, ".\n", subcommand_.help, "\n",
+                       flags.substr(flags.find("Options:"))))
+        .IgnoreError();
+    std::exit(0);
+  } catch (const CLI::Error& error) {
+    return UsageError(Printable(error.what()));
+  }
+  std::vector<std::string> positional = app_->remaining();
+  for (const std::string& word : positional) {
+    if (word.size() > 1 && word[0] == '-') {
+      return UsageError(absl::StrCat("there is no flag ", Quoted(word),
+                                     " (an argument that starts with - goes after --)"));
+    }
+  }
+  if (!subcommand_.runs_command) {
+    positional.insert(positional.end(), after_dashes_.begin(), after_dashes_.end());
+  } else if (after_dashes_.empty()) {
+    return UsageError("put the command to run after --");
+  }
+  if (positional.size() < least) return UsageError("an argument is missing");
+  if (positional.size() > most)
+    return UsageError("the argument " + Quoted(positional[most]) + " is one too many");
+  return positional;
+}
+
+absl::StatusOr<std::vector<std::string>> Invocation::ParseWithId(size_t least, size_t most) {
+  GB_ASSIGN_OR_RETURN(std::vector<std::string> positional, Parse(least, most));
+  positional[0] = LossyUtf8(positional[0]);  // So that the daemon can say that there is none.
+  return positional;
+}
+
+absl::StatusOr<std::unique_ptr<client::Client>> Invocation::Connect() const {
+  if (endpoint_.address.empty()) {
+    return Error(Reason::kBadRequest,
+                 "no daemon is named; give --address or set GLOVEBOX_ADDRESS, ",
+                 "as `eval \"$(./dev up)\"` does");
+  }
+  return client::Client::Connect(endpoint_);
+}
+
+absl::StatusOr<int> Print(absl::string_view bytes) {
+  GB_RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, bytes));
+  return 0;
+}
+
+absl::StatusOr<int> PrintJson(const google::protobuf::Message& message) {
+  google::protobuf::util::JsonPrintOptions options;
+  options.always_print_primitive_fields = options.preserve_proto_field_names = true;
+  std::string json;
+  if (!MessageToJsonString(message, &json, options).ok()) {
+    return Error(Reason::kBadReply, "the worker's response cannot be written as JSON");
+  }
+  return Print(json + "\n");
+}
+
+void Note(absl::string_view text) {
+  WriteAll(STDERR_FILENO, absl::StrCat("glovebox: ", Printable(text), "\n")).IgnoreError();
+}
+
+absl::Status CheckUtf8(const std::vector<std::string>& texts) {
+  for (const std::string& text : texts) {
+    if (!IsUtf8(text)) return Error(Reason::kBadRequest, Quoted(text), " is not UTF-8; convert it");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace glovebox::cli

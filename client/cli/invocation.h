@@ -1,0 +1,80 @@
+// One run of a subcommand: its flags, its connection and its output.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "client/lib/client.h"
+
+namespace CLI {  // NOLINT(readability-identifier-naming): CLI11's.
+class App;
+}
+
+namespace glovebox::cli {
+
+class Invocation;
+
+struct Subcommand {
+  const char* name;       // One word or two.
+  const char* arguments;  // As its usage shows them.
+  const char* summary;
+  const char* help;                         // What a newcomer needs to know, with an example.
+  absl::StatusOr<int> (*run)(Invocation&);  // Gives the exit status.
+  bool runs_command = false;                // It takes ARGV after "--", and fails with 125.
+};
+
+// Declare the flags, then call Parse, which fills in their variables.
+class Invocation {
+ public:
+  Invocation(const Subcommand& subcommand, const std::vector<std::string>& words);
+  ~Invocation();
+
+  void Switch(const char* flag, bool& value, const char* help);
+  void Text(const char* flag, const char* shape, std::string& value, const char* help,
+            const char* variable = nullptr);
+  void Required(const char* flag, const char* shape, std::string& value, const char* help);
+  void List(const char* flag, const char* shape, std::vector<std::string>& values,
+            const char* help);
+  // These accept only values above zero.
+  void Count(const char* flag, uint64_t& value, const char* help);
+  void Number(const char* flag, double& value, const char* help);
+  void Size(const char* flag, uint64_t& bytes, const char* help);
+  void Duration(const char* flag, absl::Duration& value, const char* help);
+
+  // Returns the positional arguments, of which there must be from `least` to `most`.
+  // With --help it prints the help and exits.
+  absl::StatusOr<std::vector<std::string>> Parse(size_t least, size_t most);
+  // Parse, for a first argument that is a session's id.
+  absl::StatusOr<std::vector<std::string>> ParseWithId(size_t least, size_t most);
+
+  // What followed "--", for a subcommand that runs a command.
+  const std::vector<std::string>& argv() const { return after_dashes_; }
+  bool json() const { return json_; }
+  absl::StatusOr<std::unique_ptr<client::Client>> Connect() const;
+  absl::Status UsageError(absl::string_view what) const;
+
+ private:
+  void Parsed(const char* flag, const char* shape, const char* help,
+              const std::function<absl::Status(const std::string&)>& take);
+
+  const Subcommand& subcommand_;
+  std::vector<std::string> before_dashes_;
+  std::vector<std::string> after_dashes_;
+  std::unique_ptr<CLI::App> app_;
+  client::Endpoint endpoint_;
+  bool json_ = false;
+};
+
+// These give the exit status 0, unless stdout cannot be written.
+absl::StatusOr<int> Print(absl::string_view bytes);
+absl::StatusOr<int> PrintJson(const google::protobuf::Message& message);
+// One line on stderr, safe to show whatever `text` holds.
+void Note(absl::string_view text);
+
+// Refuses text that a `string` field cannot carry.
+absl::Status CheckUtf8(const std::vector<std::string>& texts);
+
+}  // namespace glovebox::cli

@@ -1,0 +1,19 @@
+// The subcommands, each beside its help in the file named for its group.
+#pragma once
+
+#include "client/cli/invocation.h"
+
+namespace glovebox::cli {
+
+extern const Subcommand kStatus, kImageAdd, kList;     // daemon_commands.cc
+extern const Subcommand kCreate, kExec, kClose, kRun;  // session_commands.cc
+extern const Subcommand kRead, kWrite, kGrep, kGlob;   // file_commands.cc
+extern const Subcommand kDiff, kVerify, kArtifacts;    // result_commands.cc
+
+// Says on stderr what a patch leaves out.
+void NoteLeftOut(const v1::GetDiffResponse& diff);
+
+// Opens a file that the user named; "-" is stdin.
+absl::StatusOr<Fd> OpenInput(const std::string& path);
+
+}  // namespace glovebox::cli

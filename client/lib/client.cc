@@ -1,0 +1,278 @@
+#include "client/lib/client.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <array>
+#include <future>
+#include <optional>
+
+#include "absl/strings/strip.h"
+#include "backend/base/digest.h"
+#include "backend/base/errors.h"
+#include "backend/base/units.h"
+#include "client/lib/connection.h"
+
+namespace glovebox::client {
+namespace {
+
+// No daemon can be configured to send a larger patch or bundle.
+constexpr uint64_t kMaxExportBytes = 256 * kMiB;
+constexpr uint64_t kMaxReadBytes = kGiB;
+
+absl::Status BadReply(absl::string_view what) {
+  return Error(Reason::kBadReply, "the worker sent ", what, "; do not use it again");
+}
+
+template <typename Call, typename Stub, typename Request, typename Response>
+absl::StatusOr<Response> Unary(Call&& call, Stub& stub,
+                               grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
+                                                            Response*),
+                               const Request& request) {
+  Response response;
+  GB_RETURN_IF_ERROR(call.Translate((stub.*method)(call.context(), request, &response)));
+  return response;
+}
+
+// Sends `first`, then what `produce` gives, each part in the `content` of one message.
+template <typename Call, typename Request>
+absl::Status Upload(Call& call, grpc::ClientWriter<Request>& writer, const Request& first,
+                    std::string* (Request::*content)(), const Producer& produce) {
+  bool open = writer.Write(first);
+  const absl::Status produced = produce([&](absl::string_view bytes) {
+    for (Request message; open && !bytes.empty();
+         bytes.remove_prefix((message.*content)()->size())) {
+      *(message.*content)() = std::string(bytes.substr(0, kChunkBytes));
+      open = writer.Write(message);
+    }
+    return open ? absl::OkStatus() : absl::AbortedError("the daemon ended the call");
+  });
+  if (open && !produced.ok()) {
+    call.context()->TryCancel();  // A half-close would pass off a part as the whole.
+    writer.Finish();
+    return produced;
+  }
+  if (open) writer.WritesDone();
+  return call.Translate(writer.Finish());
+}
+
+// Returns the first message, with every message's `content` passed to `sink` instead.
+template <typename Call, typename Response>
+absl::StatusOr<Response> Download(Call& call, grpc::ClientReader<Response>& reader,
+                                  std::string* (Response::*content)(), const ByteSink& sink) {
+  std::optional<Response> first;
+  for (Response message; reader.Read(&message);) {
+    if (absl::Status taken = sink(std::exchange(*(message.*content)(), "")); !taken.ok()) {
+      call.context()->TryCancel();
+      reader.Finish();
+      return taken;
+    }
+    if (!first) first = message;
+  }
+  GB_RETURN_IF_ERROR(call.Translate(reader.Finish()));
+  if (!first) return BadReply("no response");
+  return *std::move(first);
+}
+
+template <typename Call, typename Response>
+absl::StatusOr<Response> DownloadWhole(Call& call, grpc::ClientReader<Response>& reader,
+                                       std::string* (Response::*content)(), uint64_t most) {
+  std::string whole;
+  GB_ASSIGN_OR_RETURN(
+      Response response, Download(call, reader, content, [&](absl::string_view part) {
+        absl::StrAppend(&whole, part);
+        return whole.size() <= most ? absl::OkStatus() : BadReply("more than " + FormatBytes(most));
+      }));
+  *(response.*content)() = std::move(whole);
+  return response;
+}
+
+template <typename Call, typename Response>
+absl::StatusOr<Response> DownloadExport(Call& call, grpc::ClientReader<Response>& reader,
+                                        std::string* (Response::*content)(), uint64_t asked) {
+  GB_ASSIGN_OR_RETURN(Response response,
+                      DownloadWhole(call, reader, content, asked != 0 ? asked : kMaxExportBytes));
+  const std::string& bytes = *(response.*content)();
+  if (bytes.size() != response.size() || Sha256Hex(bytes) != response.sha256()) {
+    return BadReply("content that does not have its stated size and digest");
+  }
+  return response;
+}
+
+using ExecCall = grpc::ClientReaderWriter<v1::ExecStreamRequest, v1::ExecStreamResponse>;
+
+// Sends what `input` gives, until it ends or `stop` becomes readable.
+absl::Status PumpStdin(int input, int stop, ExecCall& call) {
+  for (v1::ExecStreamRequest message;;) {
+    std::array<pollfd, 2> fds = {{{input, POLLIN, 0}, {stop, POLLIN, 0}}};
+    if (poll(fds.data(), fds.size(), -1) < 0) continue;
+    if (fds[1].revents != 0) break;
+    GB_ASSIGN_OR_RETURN(*message.mutable_stdin(), ReadSome(input));
+    if (message.stdin().empty() || !call.Write(message)) break;
+  }
+  call.WritesDone();
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Client::Client(std::unique_ptr<Connection> connection) : connection_(std::move(connection)) {}
+Client::~Client() = default;
+
+absl::StatusOr<std::unique_ptr<Client>> Client::Connect(const Endpoint& endpoint) {
+  GB_ASSIGN_OR_RETURN(std::unique_ptr<Connection> connection, Connection::Open(endpoint));
+  return std::unique_ptr<Client>(new Client(std::move(connection)));
+}
+
+void Client::Cancel() { connection_->Cancel(); }
+
+absl::StatusOr<v1::GetCapabilitiesResponse> Client::GetCapabilities(bool recheck) {
+  v1::GetCapabilitiesRequest request;
+  request.set_recheck(recheck);
+  return Unary(Connection::Call(*connection_), *connection_->sessions,
+               &v1::SessionService::Stub::GetCapabilities, request);
+}
+
+absl::StatusOr<v1::AddImageResponse> Client::AddImage(const Producer& archive) {
+  Connection::Call call(*connection_);
+  v1::AddImageResponse response;
+  GB_RETURN_IF_ERROR(Upload(call, *connection_->sessions->AddImage(call.context(), &response), {},
+                            &v1::AddImageRequest::mutable_archive, archive));
+  if (!IsHex(absl::StripPrefix(response.image(), "sha256:"), 64))
+    return BadReply("a malformed pin");
+  return response;
+}
+
+absl::StatusOr<v1::UploadSourceResponse> Client::UploadSource(const Producer& pack) {
+  Connection::Call call(*connection_);
+  v1::UploadSourceResponse response;
+  GB_RETURN_IF_ERROR(Upload(call, *connection_->sessions->UploadSource(call.context(), &response),
+                            {}, &v1::UploadSourceRequest::mutable_pack, pack));
+  return response;
+}
+
+absl::StatusOr<v1::CreateSessionResponse> Client::CreateSession(
+    const v1::CreateSessionRequest& request) {
+  GB_ASSIGN_OR_RETURN(v1::CreateSessionResponse response,
+                      Unary(Connection::Call(*connection_, false), *connection_->sessions,
+                            &v1::SessionService::Stub::CreateSession, request));
+  // Scripts put the id into command lines.
+  if (!IsHex(absl::StripPrefix(response.session_id(), "sbx-"), 32))
+    return BadReply("a malformed session id");
+  return response;
+}
+
+absl::StatusOr<v1::ListSessionsResponse> Client::ListSessions() {
+  return Unary(Connection::Call(*connection_), *connection_->sessions,
+               &v1::SessionService::Stub::ListSessions, v1::ListSessionsRequest());
+}
+
+absl::StatusOr<v1::GetDiffResponse> Client::GetDiff(const v1::GetDiffRequest& request) {
+  Connection::Call call(*connection_);
+  GB_ASSIGN_OR_RETURN(v1::GetDiffResponse response,
+                      DownloadExport(call, *connection_->sessions->GetDiff(call.context(), request),
+                                     &v1::GetDiffResponse::mutable_patch, request.max_bytes()));
+  if (!IsHex(response.result_tree(), 40)) return BadReply("a malformed tree id");
+  return response;
+}
+
+absl::StatusOr<v1::CollectArtifactsResponse> Client::CollectArtifacts(
+    const v1::CollectArtifactsRequest& request) {
+  Connection::Call call(*connection_);
+  GB_ASSIGN_OR_RETURN(
+      v1::CollectArtifactsResponse response,
+      DownloadExport(call, *connection_->sessions->CollectArtifacts(call.context(), request),
+                     &v1::CollectArtifactsResponse::mutable_zip, request.max_bytes()));
+  uint64_t room = request.max_bytes() != 0 ? request.max_bytes() : kMaxExportBytes;
+  for (const v1::ArtifactMember& member : response.members()) {
+    if (member.size() > room) return BadReply("artifacts that unpack to more than the limit");
+    room -= member.size();
+  }
+  return response;
+}
+
+absl::StatusOr<v1::CloseSessionResponse> Client::CloseSession(const std::string& session_id) {
+  v1::CloseSessionRequest request;
+  request.set_session_id(session_id);
+  return Unary(Connection::Call(*connection_, false), *connection_->sessions,
+               &v1::SessionService::Stub::CloseSession, request);
+}
+
+absl::StatusOr<v1::ExecResponse> Client::Exec(const v1::ExecRequest& request) {
+  return Unary(Connection::Call(*connection_), *connection_->tools, &v1::ToolService::Stub::Exec,
+               request);
+}
+
+absl::StatusOr<v1::ExecResponse> Client::ExecStream(const v1::ExecRequest& request,
+                                                    const ExecStreams& streams) {
+  const Fd stop(eventfd(0, EFD_CLOEXEC));
+  if (!stop.valid()) return SystemError(errno, "cannot make an event");
+  Connection::Call call(*connection_);
+  const std::unique_ptr<ExecCall> stream = connection_->tools->ExecStream(call.context());
+  v1::ExecStreamRequest first;
+  *first.mutable_start() = request;
+  first.set_stream_stdin(streams.stdin_fd >= 0);
+  first.set_keep_output(!streams.on_stdout);
+  std::future<absl::Status> pump;
+  if (!first.stream_stdin()) {
+    stream->WriteLast(first, {});
+  } else if (stream->Write(first)) {
+    pump = std::async(std::launch::async, [&] {
+      absl::Status status = PumpStdin(streams.stdin_fd, stop.get(), *stream);
+      if (!status.ok()) call.context()->TryCancel();
+      return status;
+    });
+  }
+
+  absl::Status failure;
+  std::optional<v1::ExecResponse> result;
+  for (v1::ExecStreamResponse message; failure.ok() && stream->Read(&message);) {
+    if (message.has_stdout() && streams.on_stdout) failure = streams.on_stdout(message.stdout());
+    if (message.has_stderr() && streams.on_stderr) failure = streams.on_stderr(message.stderr());
+    if (message.has_result()) result = std::move(*message.mutable_result());
+    if (message.has_stdin_unwanted()) eventfd_write(stop.get(), 1);
+  }
+  if (!failure.ok()) call.context()->TryCancel();
+  eventfd_write(stop.get(), 1);
+  if (pump.valid()) failure.Update(pump.get());
+  failure.Update(call.Translate(stream->Finish()));
+  GB_RETURN_IF_ERROR(failure);
+  if (!result) return BadReply("no result");
+  return *std::move(result);
+}
+
+absl::StatusOr<v1::ReadFileResponse> Client::ReadFile(const v1::ReadFileRequest& request,
+                                                      const ByteSink& sink) {
+  Connection::Call call(*connection_);
+  const auto reader = connection_->tools->ReadFile(call.context(), request);
+  const auto content = &v1::ReadFileResponse::mutable_content;
+  if (sink) return Download(call, *reader, content, sink);
+  return DownloadWhole(call, *reader, content,
+                       request.max_bytes() != 0 ? request.max_bytes() : kMaxReadBytes);
+}
+
+absl::StatusOr<v1::WriteFileResponse> Client::WriteFile(v1::WriteFileRequest request,
+                                                        const Producer& more) {
+  Connection::Call call(*connection_);
+  v1::WriteFileResponse response;
+  const std::string start = std::exchange(*request.mutable_content(), "");
+  GB_RETURN_IF_ERROR(Upload(call, *connection_->tools->WriteFile(call.context(), &response),
+                            request, &v1::WriteFileRequest::mutable_content,
+                            [&](const ByteSink& sink) {
+                              const absl::Status status = sink(start);
+                              return status.ok() && more ? more(sink) : status;
+                            }));
+  return response;
+}
+
+absl::StatusOr<v1::GrepResponse> Client::Grep(const v1::GrepRequest& request) {
+  return Unary(Connection::Call(*connection_), *connection_->tools, &v1::ToolService::Stub::Grep,
+               request);
+}
+
+absl::StatusOr<v1::GlobResponse> Client::Glob(const v1::GlobRequest& request) {
+  return Unary(Connection::Call(*connection_), *connection_->tools, &v1::ToolService::Stub::Glob,
+               request);
+}
+
+}  // namespace glovebox::client

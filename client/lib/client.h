@@ -1,0 +1,77 @@
+// The C++ client for gloveboxd. It includes no gRPC header.
+//
+//   GB_ASSIGN_OR_RETURN(auto client, Client::Connect({.address = "unix:///run/.../grpc.sock"}));
+//   GB_ASSIGN_OR_RETURN(auto session, CreateFromRepository(*client, {.folder = "."}, {}));
+//
+// (client/source/checkout.h has the second.) services.proto gives each call's errors and says
+// which may be retried; ReasonName gives an error's stable reason. No call is retried here, and
+// none has a deadline of its own: the daemon bounds them, and pings find a daemon that is gone.
+// What a worker sends is untrusted: it is bounded, and checked against its digests.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "backend/base/fd.h"
+#include "glovebox/v1/sessions.pb.h"
+#include "glovebox/v1/tools.pb.h"
+
+namespace glovebox::client {
+
+struct Endpoint {
+  std::string address;  // "unix:///path", or just the absolute path.
+};
+
+// Writes a whole stream to the sink that it is given. If it fails, the call is abandoned.
+using Producer = std::function<absl::Status(const ByteSink&)>;
+
+struct ExecStreams {
+  int stdin_fd = -1;  // Read until it ends, or until the command does. -1 gives the command none.
+  // Give both or neither. With neither, the result holds the output, as from Exec.
+  ByteSink on_stdout = nullptr;
+  ByteSink on_stderr = nullptr;
+};
+
+// Thread-safe. The agent's socket answers only the calls from Exec to Glob.
+class Client {
+ public:
+  // Checks the address; the connection is made by the first call.
+  static absl::StatusOr<std::unique_ptr<Client>> Connect(const Endpoint& endpoint);
+  ~Client();
+
+  absl::StatusOr<v1::GetCapabilitiesResponse> GetCapabilities(bool recheck = false);
+  absl::StatusOr<v1::AddImageResponse> AddImage(const Producer& archive);
+  absl::StatusOr<v1::UploadSourceResponse> UploadSource(const Producer& pack);
+  absl::StatusOr<v1::CreateSessionResponse> CreateSession(const v1::CreateSessionRequest& request);
+  absl::StatusOr<v1::ListSessionsResponse> ListSessions();
+  // These two join the stream into one message, and check its size and digest.
+  absl::StatusOr<v1::GetDiffResponse> GetDiff(const v1::GetDiffRequest& request);
+  absl::StatusOr<v1::CollectArtifactsResponse> CollectArtifacts(
+      const v1::CollectArtifactsRequest& request);
+  absl::StatusOr<v1::CloseSessionResponse> CloseSession(const std::string& session_id);
+
+  absl::StatusOr<v1::ExecResponse> Exec(const v1::ExecRequest& request);
+  // An error from a sink kills the command and is the call's error.
+  absl::StatusOr<v1::ExecResponse> ExecStream(const v1::ExecRequest& request,
+                                              const ExecStreams& streams);
+  // The content goes to `sink` as it arrives or, with none, into the response.
+  absl::StatusOr<v1::ReadFileResponse> ReadFile(const v1::ReadFileRequest& request,
+                                                const ByteSink& sink = nullptr);
+  // Writes the request's content, then all that `more` produces.
+  absl::StatusOr<v1::WriteFileResponse> WriteFile(v1::WriteFileRequest request,
+                                                  const Producer& more = nullptr);
+  absl::StatusOr<v1::GrepResponse> Grep(const v1::GrepRequest& request);
+  absl::StatusOr<v1::GlobResponse> Glob(const v1::GlobRequest& request);
+
+  // Cancels the calls under way and all later ones, which kills their commands. Creating and
+  // closing a session are spared, so that a caller can always learn an id and clean up.
+  void Cancel();
+
+ private:
+  class Connection;
+  explicit Client(std::unique_ptr<Connection> connection);
+  std::unique_ptr<Connection> connection_;
+};
+
+}  // namespace glovebox::client

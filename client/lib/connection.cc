@@ -1,0 +1,83 @@
+#include "client/lib/connection.h"
+
+#include <grpcpp/create_channel.h>
+#include <grpcpp/security/credentials.h>
+
+#include "absl/strings/strip.h"
+#include "backend/base/errors.h"
+#include "backend/base/escape.h"
+
+namespace glovebox::client {
+
+absl::StatusOr<std::unique_ptr<Client::Connection>> Client::Connection::Open(
+    const Endpoint& endpoint) {
+  const absl::string_view path =
+      absl::StripPrefix(absl::StripPrefix(endpoint.address, "unix://"), "unix:");
+  constexpr size_t kLongestSocketPath = 107;
+  if (!absl::StartsWith(path, "/") || path.size() > kLongestSocketPath) {
+    return Error(Reason::kBadRequest, "the address ", Quoted(endpoint.address),
+                 " is not a Unix socket; write it as unix:///absolute/path");
+  }
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 120'000);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  const std::shared_ptr<grpc::Channel> channel = grpc::CreateCustomChannel(
+      absl::StrCat("unix:", path), grpc::InsecureChannelCredentials(), arguments);
+  auto connection = std::make_unique<Connection>();
+  connection->address_ = endpoint.address;
+  connection->sessions = v1::SessionService::NewStub(channel);
+  connection->tools = v1::ToolService::NewStub(channel);
+  return connection;
+}
+
+void Client::Connection::Cancel() {
+  const std::lock_guard lock(mutex_);
+  cancelled_ = true;
+  for (grpc::ClientContext* context : calls_) context->TryCancel();
+}
+
+Client::Connection::Call::Call(Connection& connection, bool cancellable) : connection_(connection) {
+  if (!cancellable) return;
+  const std::lock_guard lock(connection_.mutex_);
+  connection_.calls_.insert(&context_);
+  if (connection_.cancelled_) context_.TryCancel();
+}
+
+Client::Connection::Call::~Call() {
+  const std::lock_guard lock(connection_.mutex_);
+  connection_.calls_.erase(&context_);
+}
+
+absl::Status Client::Connection::Call::Translate(const grpc::Status& status) const {
+  if (status.ok()) return absl::OkStatus();
+  const std::string message = Printable(status.error_message());
+  const auto code = static_cast<absl::StatusCode>(status.error_code());
+  const auto& trailers = context_.GetServerTrailingMetadata();
+  if (const auto found = trailers.find("glovebox-reason"); found != trailers.end()) {
+    const std::string reason = Printable({found->second.data(), found->second.size()});
+    return WithReasonName({code, absl::StripPrefix(message, reason + ": ")}, reason);
+  }
+  const std::string address = Quoted(connection_.address_);
+  switch (code) {
+    case absl::StatusCode::kUnavailable:
+      return Error(Reason::kDaemonUnavailable, "no gloveboxd answers at ", address,
+                   "; start one (`./dev up`), or correct --address or GLOVEBOX_ADDRESS (", message,
+                   ")");
+    case absl::StatusCode::kUnimplemented:
+      return {
+          code,
+          address + " does not serve this call; if it is the agent's socket, use the control one"};
+    case absl::StatusCode::kCancelled:
+      return Error(Reason::kCancelled, "the call was cancelled");
+    default:
+      return {code, message};
+  }
+}
+
+}  // namespace glovebox::client

@@ -1,0 +1,151 @@
+#include "client/source/image_archive.h"
+
+#include <map>
+#include <nlohmann/json.hpp>
+#include <vector>
+
+#include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
+#include "backend/base/errors.h"
+#include "backend/repo/archives.h"
+
+namespace glovebox::client {
+namespace {
+
+using nlohmann::json;
+using repo::ArchiveError;
+using Documents = std::map<std::string, std::string>;  // The small JSON members, by name.
+
+constexpr size_t kMaxDocumentBytes = size_t{64} << 20U;
+
+absl::Status Bad(absl::string_view what) {
+  return Error(Reason::kBadArchive, what,
+               "; give the file that `docker save IMAGE -o FILE` writes, or an OCI archive");
+}
+
+std::string BlobName(const json& descriptor) {
+  return "blobs/" + absl::StrReplaceAll(descriptor.at("digest").get<std::string>(), {{":", "/"}});
+}
+
+// Adds an entry in the form of manifest.json for each image below an OCI index or manifest.
+void FindImages(const Documents& documents, const json& node, const std::string& platform,
+                int depth, json& images) {
+  if (node.contains("layers")) {
+    json layers = json::array();
+    for (const json& layer : node.at("layers")) layers.push_back(BlobName(layer));
+    const json image = {{"Config", BlobName(node.at("config"))}, {"Layers", layers}};
+    if (std::find(images.begin(), images.end(), image) == images.end()) images.push_back(image);
+    return;
+  }
+  for (const json& child : node.at("manifests")) {
+    const json stated = child.value("platform", json::object());
+    const bool other = !stated.empty() &&
+                       stated.value("os", "") + "/" + stated.value("architecture", "") != platform;
+    const auto found = documents.find(BlobName(child));
+    if (other || found == documents.end() || depth == 3 || images.size() > 1) continue;
+    FindImages(documents, json::parse(found->second), platform, depth + 1, images);
+  }
+}
+
+absl::StatusOr<std::string> Manifest(const Documents& documents, const std::string& platform) {
+  try {
+    json images = json::array();
+    if (documents.contains("manifest.json")) {
+      images = json::parse(documents.at("manifest.json"));
+    } else if (documents.contains("index.json")) {
+      FindImages(documents, json::parse(documents.at("index.json")), platform, 0, images);
+    } else {
+      return Bad("the archive has no manifest.json or index.json, so it is not an image");
+    }
+    if (images.size() != 1) {
+      return Bad(absl::StrCat("the archive holds ", images.empty() ? "no image" : "several images",
+                              " for ", Printable(platform)));
+    }
+    images.at(0)["RepoTags"] = nullptr;
+    return images.dump();
+  } catch (const json::exception& error) {
+    return Bad("the archive's manifest is malformed: " + Printable(error.what()));
+  }
+}
+
+// A tar writer whose output goes to a sink.
+class TarStream {
+ public:
+  explicit TarStream(const ByteSink& sink) : sink_(sink) {
+    archive_write_set_format_pax_restricted(tar_.get());
+    archive_write_set_bytes_per_block(tar_.get(), kChunkBytes);
+    archive_write_set_bytes_in_last_block(tar_.get(), 1);
+    archive_write_open(tar_.get(), this, nullptr, OnWrite, nullptr);
+  }
+  // An unfinished archive must not get the trailer that freeing it would write.
+  ~TarStream() { status_.Update(absl::CancelledError()); }
+
+  absl::Status Begin(archive_entry* entry) {
+    return Check(archive_write_header(tar_.get(), entry) >= ARCHIVE_WARN);
+  }
+  absl::Status Write(absl::string_view bytes) {
+    return Check(archive_write_data(tar_.get(), bytes.data(), bytes.size()) >= 0);
+  }
+  absl::Status Finish() { return Check(archive_write_close(tar_.get()) == ARCHIVE_OK); }
+
+ private:
+  static la_ssize_t OnWrite(archive* /*tar*/, void* self, const void* data, size_t size) {
+    auto& stream = *static_cast<TarStream*>(self);
+    if (stream.status_.ok()) stream.status_ = stream.sink_({static_cast<const char*>(data), size});
+    return static_cast<la_ssize_t>(size);
+  }
+
+  absl::Status Check(bool succeeded) {
+    return succeeded || !status_.ok() ? status_ : Bad(ArchiveError(tar_.get()));
+  }
+
+  const ByteSink& sink_;
+  absl::Status status_;
+  repo::ArchivePtr tar_{archive_write_new(), archive_write_free};
+};
+
+}  // namespace
+
+absl::Status StreamImageArchive(int file, const std::string& platform, const ByteSink& sink) {
+  const repo::ArchivePtr in(archive_read_new(), archive_read_free);
+  archive_read_support_format_tar(in.get());
+  for (auto* support : {archive_read_support_filter_gzip, archive_read_support_filter_bzip2,
+                        archive_read_support_filter_xz, archive_read_support_filter_zstd}) {
+    support(in.get());
+  }
+  const auto unreadable = [&] {
+    return Bad("the file is not a whole tar archive (" + ArchiveError(in.get()) + ")");
+  };
+  if (archive_read_open_fd(in.get(), file, kChunkBytes) != ARCHIVE_OK) return unreadable();
+
+  // One pass, so that a pipe works: all is copied but the indexes, and a new manifest goes last.
+  TarStream out(sink);
+  Documents documents;
+  size_t document_bytes = 0;
+  std::vector<char> buffer(kChunkBytes);
+  archive_entry* entry = nullptr;
+  for (int result = 0; (result = archive_read_next_header(in.get(), &entry)) != ARCHIVE_EOF;) {
+    if (result < ARCHIVE_WARN || archive_entry_pathname(entry) == nullptr) return unreadable();
+    const std::string name(absl::StripPrefix(archive_entry_pathname(entry), "./"));
+    const bool copied = name != "manifest.json" && name != "index.json" && name != "oci-layout" &&
+                        name != "repositories";
+    const bool small = archive_entry_size(entry) <= static_cast<la_int64_t>(buffer.size());
+    if (copied) GB_RETURN_IF_ERROR(out.Begin(entry));
+    for (la_ssize_t count = 0;
+         (count = archive_read_data(in.get(), buffer.data(), buffer.size())) != 0;) {
+      if (count < 0) return unreadable();
+      const absl::string_view bytes(buffer.data(), static_cast<size_t>(count));
+      if (copied) GB_RETURN_IF_ERROR(out.Write(bytes));
+      if (small && (!copied || bytes[0] == '{') &&
+          (document_bytes += bytes.size()) < kMaxDocumentBytes) {
+        documents[name] = std::string(bytes);
+      }
+    }
+  }
+  GB_ASSIGN_OR_RETURN(const std::string manifest, Manifest(documents, platform));
+  GB_RETURN_IF_ERROR(out.Begin(repo::FileHeader("manifest.json", manifest.size()).get()));
+  GB_RETURN_IF_ERROR(out.Write(manifest));
+  return out.Finish();
+}
+
+}  // namespace glovebox::client
