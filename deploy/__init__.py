@@ -1,0 +1,1 @@
+"""Everything that builds, installs and runs Glovebox, apart from its C++."""

@@ -1,0 +1,121 @@
+"""The development daemon: its configuration, its waivers and its process."""
+
+import filecmp
+import json
+import pwd
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from .console import DevError, capture, say, step
+from .service import Service, as_user, make_folder
+
+# What a development host may lack. No other gate is ever waived on the user's behalf.
+HOST_WAIVERS = ("cgroup-limits", "disk-quota", "storage-encryption")
+PROGRAMS = (
+    "bin/gloveboxd",
+    "libexec/glovebox/glovebox-init",
+    "libexec/glovebox/toolbox.tar",
+    "libexec/glovebox/toolbox.tar.sha256",
+)
+
+
+@dataclass(frozen=True)
+class Daemon:
+    state: Path
+    build: Path
+    user: pwd.struct_passwd
+
+    @property
+    def service(self) -> Service:
+        return Service("daemon", self.state)
+
+    @property
+    def _home(self) -> Path:
+        return self.state / "daemon"
+
+    @property
+    def _config(self) -> Path:
+        return self.state / "gloveboxd.toml"
+
+    @property
+    def _installed(self) -> Path:
+        """A copy of the build's programs, which the daemon's user can read and no build changes."""
+        return self.state / "installed"
+
+    @property
+    def address(self) -> str:
+        return f"unix://{self._home}/control/grpc.sock"
+
+    @property
+    def agent_address(self) -> str:
+        return f"unix://{self._home}/agent/grpc.sock"
+
+    def client(self, *words: str | Path) -> list[str | Path]:
+        return [self.build / "bin/glovebox", *words, "--address", self.address]
+
+    def _is_current(self, engine: str) -> bool:
+        _, changed, absent = filecmp.cmpfiles(self.build, self._installed, PROGRAMS)
+        return not changed and not absent and json.dumps(engine) in self._config.read_text()
+
+    def _serving(self) -> bool:
+        return (
+            subprocess.run(self.client("status"), capture_output=True, check=False).returncode == 0
+        )
+
+    def _write_config(self, engine: str, waivers: list[str]) -> None:
+        self._config.write_text(
+            "# Written by ./dev up, each time it starts the daemon.\n"
+            "version = 1\n"
+            f"state_dir = {json.dumps(str(self._home))}\n"
+            f"waivers = {json.dumps(waivers)}\n"
+            f"\n[engine]\naddress = {json.dumps(engine)}\n"
+            f"\n[listen]\ncontrol = {json.dumps(self.address)}\n"
+            f"agent = {json.dumps(self.agent_address)}\n"
+            "\n[images]\nallow_add = true\n"
+        )
+
+    def _command(self, *flags: str) -> list[str]:
+        program = self._installed / "bin/gloveboxd"
+        return as_user(self.user, [program, "--config", self._config, *flags], {})
+
+    def _needed_waivers(self, engine: str) -> list[str]:
+        self._write_config(engine, ["shared-worker", *HOST_WAIVERS])
+        check = subprocess.run(
+            self._command("--check"), capture_output=True, text=True, check=False
+        )
+        if check.returncode != 0:
+            raise DevError(f"gloveboxd refuses this engine:\n{check.stderr.strip()}")
+        failed = {
+            gate["waiver"] for gate in json.loads(check.stdout)["gates"] if not gate["passed"]
+        }
+        return ["shared-worker", *(name for name in HOST_WAIVERS if name in failed)]
+
+    def start(self, engine: str) -> None:
+        """Starts the daemon, unless it is already serving from the current build."""
+        if self.service.pid() is not None and self._is_current(engine) and self._serving():
+            return
+        self.service.stop()
+        with step("Starting gloveboxd"):
+            make_folder(self._home, self.user, 0o711)
+            for name in PROGRAMS:
+                (self._installed / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(self.build / name, self._installed / name)
+            self._write_config(engine, self._needed_waivers(engine))
+            self.service.start(self._command(), self._serving)
+
+    def announce_waivers(self) -> None:
+        waivers = json.loads(capture(self.client("status", "--json")))["waivers"]
+        say(f"    Waived for development: {', '.join(waivers)}.")
+        if "cgroup-limits" in waivers:
+            say("    This host enforces no CPU, memory or PID limit: run only code that you trust.")
+
+    def allow_image(self, archive: Path) -> str:
+        """Loads the image unless it is already allowed, and returns its pin."""
+        note = self.state / f"{archive.stem}.pin"
+        allowed = json.loads(capture(self.client("status", "--json")))["images"]
+        if not note.exists() or note.read_text() not in allowed:
+            with step("Loading the development image"):
+                note.write_text(capture(self.client("image", "add", archive)).strip())
+        return note.read_text()

@@ -1,0 +1,56 @@
+"""Which Debian packages each task needs, and which of them are missing."""
+
+import shutil
+import subprocess
+from collections.abc import Iterable
+
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+BUILD = (
+    "ccache",
+    "cmake",
+    "g++",
+    "git",
+    "libabsl-dev",
+    "libarchive-dev",
+    "libcli11-dev",
+    "libcurl4-openssl-dev",
+    "libgit2-dev",
+    "libgrpc++-dev",
+    "libprotobuf-dev",
+    "libseccomp-dev",
+    "libspdlog-dev",
+    "libssl-dev",
+    "libtomlplusplus-dev",
+    "mmdebstrap",
+    "ninja-build",
+    "nlohmann-json3-dev",
+    "pkg-config",
+    "protobuf-compiler",
+    "protobuf-compiler-grpc",
+    "ripgrep",
+    "uidmap",
+)
+TEST = ("catch2", "clang-format", "clang-tidy", "grpc-proto", "mypy", "shellcheck")
+
+
+def find_program(name: str) -> str | None:
+    """Looks in the system's folders, which a user's PATH often lacks."""
+    return shutil.which(name, path=SYSTEM_PATH)
+
+
+def for_engine() -> list[str]:
+    """Debian's docker.io conflicts with docker-ce, so whatever is installed is reused."""
+    needed = [] if find_program("dockerd") else ["docker.io"]
+    return needed if find_program("rootlesskit") else [*needed, "rootlesskit"]
+
+
+def missing(packages: Iterable[str]) -> list[str]:
+    listing = subprocess.run(
+        ["dpkg-query", "--show", "--showformat=${db:Status-Status} ${Package}\n"],
+        capture_output=True,
+        text=True,
+        check=True,
+    ).stdout
+    installed = {line.split()[1] for line in listing.splitlines() if line.startswith("installed ")}
+    return sorted(set(packages) - installed)

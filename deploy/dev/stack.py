@@ -1,0 +1,80 @@
+"""The engine, the daemon and the image together: what `./dev up` starts."""
+
+import os
+import pwd
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from deploy.images import development
+
+from . import engine
+from .console import DevError
+from .daemon import Daemon
+from .engine import PrivateEngine
+from .places import Places, engine_user_name
+
+
+def exports(variables: Mapping[str, str], programs: Path) -> str:
+    """Shell lines that set `variables` and put `programs` first on PATH."""
+    # Under sudo this process's PATH is not the user's, so the shell is left to add its own.
+    if "SUDO_UID" in os.environ:
+        lines = [f'export PATH={shlex.quote(str(programs))}:"$PATH"\n']
+    else:
+        path = dict.fromkeys([str(programs), *os.environ["PATH"].split(":")])
+        lines = [f"export PATH={shlex.quote(':'.join(path))}\n"]
+    lines += [f"export {name}={shlex.quote(value)}\n" for name, value in variables.items()]
+    return "".join(lines)
+
+
+@dataclass(frozen=True)
+class Stack:
+    places: Places
+    state: Path
+
+    @property
+    def engine(self) -> PrivateEngine:
+        return PrivateEngine(self.state, pwd.getpwnam(engine_user_name()))
+
+    def daemon(self, given_engine: str | None = None) -> Daemon:
+        user = self.engine.user
+        if given_engine and os.getuid() == 0:
+            user = pwd.getpwuid(Path(given_engine.removeprefix("unix://")).stat().st_uid)
+        return Daemon(self.state, self.places.build, user)
+
+    def is_up(self) -> bool:
+        return self.state.exists() and self.daemon().service.pid() is not None
+
+    def start_engine(self, given_engine: str | None) -> str:
+        """Returns the address of the engine to use, starting the private one unless given one."""
+        if given_engine and not (
+            given_engine.startswith("unix:///") and engine.answers(given_engine)
+        ):
+            raise DevError(f"no engine answers at {given_engine}; give unix:///path/to/docker.sock")
+        self.state.mkdir(parents=True, exist_ok=True)
+        if given_engine:
+            return given_engine
+        self.engine.start()
+        return self.engine.address
+
+    def up(self, given_engine: str | None) -> dict[str, str]:
+        """Starts whatever is not running, and returns the variables that point at it."""
+        archive = development.archive(self.places.cache)
+        address = self.start_engine(given_engine)
+        daemon = self.daemon(given_engine)
+        daemon.start(address)
+        image = daemon.allow_image(archive)
+        daemon.announce_waivers()
+        return {
+            "GLOVEBOX_ADDRESS": daemon.address,
+            "GLOVEBOX_AGENT_ADDRESS": daemon.agent_address,
+            "GLOVEBOX_IMAGE": image,
+            "GLOVEBOX_DEV_ENGINE": address,
+            "GLOVEBOX_DEV_PID": str(daemon.service.pid()),
+        }
+
+    def down(self) -> None:
+        if self.state.exists():
+            self.daemon().service.stop()  # First, so that it can still remove its sessions.
+            self.engine.service.stop()

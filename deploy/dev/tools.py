@@ -1,0 +1,39 @@
+"""Test tools that Debian does not package, from PATH or else from conda-forge."""
+
+import os
+import shutil
+from pathlib import Path
+
+from .console import DevError, capture, step
+
+NAMES = ("buf", "grpcurl", "ruff")
+
+
+def path_with_tools(cache: Path) -> str:
+    """A PATH on which every tool is found. Missing ones are installed in `cache`."""
+    prefix = cache / "tools"
+    path = f"{os.environ['PATH']}:{prefix / 'bin'}"
+    missing = [name for name in NAMES if not shutil.which(name, path=path)]
+    if missing:
+        installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+        if installer is None:
+            raise DevError(
+                f"the tests need {', '.join(missing)}, which Debian does not package. Put them on "
+                "PATH, or install micromamba and ./dev will take them from conda-forge."
+            )
+        with step(f"Installing {', '.join(NAMES)} from conda-forge in {prefix}"):
+            shutil.rmtree(prefix, ignore_errors=True)
+            capture(
+                [
+                    installer,
+                    "create",
+                    "-y",
+                    "-p",
+                    prefix,
+                    "--override-channels",
+                    "-c",
+                    "conda-forge",
+                    *NAMES,
+                ]
+            )
+    return path

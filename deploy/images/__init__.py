@@ -1,0 +1,1 @@
+"""Builders of the container images that Glovebox ships."""

@@ -1,0 +1,56 @@
+"""Builds the toolbox image's one layer: glovebox-toolbox, ripgrep and their libraries.
+
+Usage: toolbox.py GLOVEBOX_TOOLBOX RG OUTPUT.tar
+
+The bytes depend on the inputs alone. OUTPUT.tar.sha256 gets their digest, by which the daemon
+recognises the image in an engine.
+"""
+
+import hashlib
+import re
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+SANDBOX_ID = 65532
+# An engine gives a new volume the owner of the image folder that it is first mounted on.
+VOLUMES = ("home/glovebox", "store", "workspace")
+# libarchive marks zip member names as UTF-8 only in a UTF-8 locale.
+LOCALE = Path("/usr/lib/locale/C.utf8/LC_CTYPE")
+
+
+def _libraries(program: Path) -> list[Path]:
+    listing = subprocess.run(["ldd", program], capture_output=True, text=True, check=False).stdout
+    if "not found" in listing:
+        sys.exit(f"{program} needs a library that is not installed:\n{listing}")
+    return [Path(path) for path in re.findall(r"(/\S+) \(0x", listing)]
+
+
+def _write(files: dict[Path, Path], output: Path) -> None:
+    folders = {parent for name in (*files, *map(Path, VOLUMES)) for parent in name.parents}
+    with tarfile.open(output, "w", format=tarfile.GNU_FORMAT) as tar:
+        for name in sorted({str(folder) for folder in folders} - {"."} | set(VOLUMES)):
+            member = tarfile.TarInfo(name)
+            member.type, member.mode = tarfile.DIRTYPE, 0o755
+            member.uid = member.gid = SANDBOX_ID if name in VOLUMES else 0
+            tar.addfile(member)
+        for path, source in sorted(files.items()):
+            member = tarfile.TarInfo(str(path))
+            member.size, member.mode = source.stat().st_size, 0o755
+            with source.open("rb") as content:
+                tar.addfile(member, content)
+
+
+def main() -> None:
+    toolbox, ripgrep, output = map(Path, sys.argv[1:])
+    files = {Path("usr/bin/glovebox-toolbox"): toolbox, Path("usr/bin/rg"): ripgrep}
+    for path in (*_libraries(toolbox), *_libraries(ripgrep), LOCALE):
+        files[path.relative_to("/")] = path
+    _write(files, output)
+    with output.open("rb") as file:
+        Path(f"{output}.sha256").write_text(hashlib.file_digest(file, "sha256").hexdigest() + "\n")
+
+
+if __name__ == "__main__":
+    main()
