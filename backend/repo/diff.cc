@@ -38,6 +38,12 @@ absl::StatusOr<std::string> FilePatch(git_diff* diff, size_t index) {
     for (int line = 0; line < 3; ++line) end = text.find('\n', end) + 1;
     text.resize(end);
   }
+  // `git apply` cannot find a name in this header if a folder's ends with a space, unless it is
+  // quoted. A name that libgit2 left unquoted has nothing to escape.
+  const absl::string_view path = delta->new_file.path;
+  if (absl::StrContains(path, " /") && text.starts_with("diff --git a/")) {
+    text.replace(0, text.find('\n'), absl::StrCat("diff --git \"a/", path, "\" \"b/", path, "\""));
+  }
   return text;
 }
 

@@ -23,6 +23,21 @@ absl::string_view TrimUnescapedSpaces(absl::string_view line) {
   return line.substr(0, end);
 }
 
+// To Git such a pattern matches nothing, where fnmatch would take the bracket literally.
+bool HasUnclosedBracket(absl::string_view segment) {
+  for (size_t i = 0; i < segment.size(); ++i) {
+    if (segment[i] == '\\') {
+      ++i;
+    } else if (segment[i] == '[') {
+      // A "]" that comes first is a member of the set.
+      const bool negated = segment.find_first_of("!^", i) == i + 1;
+      i = segment.find(']', i + (negated ? 3 : 2));
+      if (i == absl::string_view::npos) return true;
+    }
+  }
+  return false;
+}
+
 // Wildcard matching over whole names, with "**" as the star. Only the latest star is ever
 // backtracked to, which is enough, so no pattern takes exponential time.
 bool Matches(const std::vector<std::string>& pattern, const std::vector<std::string>& names) {
@@ -65,6 +80,7 @@ void IgnoreRules::Add(absl::string_view line) {
   if (line.empty()) return;
   if (!absl::StrContains(line, '/')) rule.segments.emplace_back(kAnyFolders);
   for (const absl::string_view segment : absl::StrSplit(absl::StripPrefix(line, "/"), '/')) {
+    if (HasUnclosedBracket(segment)) return;
     const bool stars = segment.size() > 1 && segment.find_first_not_of('*') == std::string::npos;
     rule.segments.emplace_back(stars ? kAnyFolders : segment);
   }
