@@ -1,0 +1,1 @@
+"""Tests. Those in Python are in dev/."""

@@ -1,0 +1,1 @@
+"""Tests of ./dev that need no root, engine or build."""
