@@ -6,7 +6,9 @@ gb_library(gb_rpc SOURCES rpc/session_service.cc rpc/tool_service.cc DEPS gb_job
 
 # Only the daemon's own folder knows that sandboxes are made by Docker.
 gb_library(gb_config SOURCES daemon/config.cc DEPS gb_job gb_docker tomlplusplus::tomlplusplus)
-add_executable(gloveboxd daemon/listeners.cc daemon/main.cc)
+# Nothing refers to the descriptors that reflection serves, so as libraries they would be dropped.
+add_executable(gloveboxd daemon/listeners.cc daemon/main.cc
+  $<TARGET_OBJECTS:gb_services> $<TARGET_OBJECTS:gb_health>)
 target_link_libraries(gloveboxd PRIVATE gb_rpc gb_config ${GRPC_REFLECTION})
 
 set_property(SOURCE job/worker.cc daemon/main.cc

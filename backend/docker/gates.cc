@@ -8,9 +8,11 @@
 
 namespace glovebox::docker {
 
-bool CanEnforceLimits(const engine::EngineInfo& info) {
-  return info.cgroup_version == "2" && info.cgroup_driver == "systemd" &&
-         info.missing_limits.empty();
+std::set<std::string> SettableLimits(const engine::EngineInfo& info) {
+  if (info.cgroup_version != "2" || info.cgroup_driver != "systemd") return {};
+  std::set<std::string> limits = {"memory", "swap", "cpu", "pids"};
+  for (const std::string& name : info.missing_limits) limits.erase(name);
+  return limits;
 }
 
 std::vector<Finding> JudgeEngine(const engine::EngineInfo& info) {
@@ -29,7 +31,7 @@ std::vector<Finding> JudgeEngine(const engine::EngineInfo& info) {
        "run dockerd as an unprivileged user, under rootlesskit", Waiver::kRootfulEngine},
       {"engine-seccomp", has("name=seccomp,profile=default") || has("name=seccomp,profile=builtin"),
        options, "run dockerd with its built-in seccomp profile"},
-      {"engine-cgroups", CanEnforceLimits(info), cgroups,
+      {"engine-cgroups", !SettableLimits(info).empty() && info.missing_limits.empty(), cgroups,
        "boot with cgroup v2, run dockerd in a lingering systemd user session, and set "
        "`Delegate=cpu cpuset io memory pids` on user@.service",
        Waiver::kCgroupLimits},

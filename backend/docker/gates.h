@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,8 +22,8 @@ struct Finding {
 
 std::vector<Finding> JudgeEngine(const engine::EngineInfo& info);
 
-// Whether the engine can be asked for CPU, memory and PID limits at all.
-bool CanEnforceLimits(const engine::EngineInfo& info);
+// Which of the limits memory, swap, cpu and pids the engine can be asked for.
+std::set<std::string> SettableLimits(const engine::EngineInfo& info);
 
 v1::Gate ToGate(const Finding& finding, const Waivers& waivers);
 

@@ -42,7 +42,7 @@ absl::StatusOr<std::unique_ptr<Container>> Launcher::Start(const ContainerSpec& 
 absl::StatusOr<std::unique_ptr<Container>> Launcher::Launch(Role role,
                                                             std::vector<Finding>* findings) {
   // An engine that is down is found here, while there is still nothing to be unsure about.
-  GB_RETURN_IF_ERROR(engine_.Ping());
+  if (host_.recheck) GB_RETURN_IF_ERROR(host_.recheck());
   const ContainerSpec spec = NewContainer(options_, host_, role, session_id_, shape_);
   std::vector<Finding> unwanted;
   absl::StatusOr<std::unique_ptr<Container>> container =

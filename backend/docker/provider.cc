@@ -57,10 +57,23 @@ class DockerProvider : public Provider {
   absl::StatusOr<std::unique_ptr<Session>> Prepare(Shape shape) override {
     std::unique_lock lock(mutex_);
     GB_RETURN_IF_ERROR(posture_.verdict);
-    Launcher launcher(engine_, options_, ledger_, host_, NewSessionId(), std::move(shape));
+    Host host = host_;
+    host.recheck = [this] { return CheckPosture(false).verdict; };
+    Launcher launcher(engine_, options_, ledger_, host, NewSessionId(), std::move(shape));
     lock.unlock();
     GB_RETURN_IF_ERROR(ledger_.Opening(launcher.session_id()));
     return StartSession(std::move(launcher), queue_);
+  }
+
+  absl::StatusOr<std::set<std::string>> SessionsWithResources() override {
+    std::set<std::string> ids;
+    for (const engine::Kind kind : {engine::Kind::kContainer, engine::Kind::kVolume}) {
+      GB_ASSIGN_OR_RETURN(std::vector<engine::Resource> resources,
+                          engine_.List(kind, {{kOwnerLabel, options_.owner}}));
+      for (engine::Resource& resource : resources) ids.insert(resource.labels[kSessionLabel]);
+    }
+    ids.erase("");  // As a filter, it would match every session.
+    return ids;
   }
 
   absl::Status RemoveRemains(const std::string& session_id) override {
@@ -98,7 +111,7 @@ class DockerProvider : public Provider {
     posture_.engine_version = info->version;
     posture_.platform = info->platform;
     posture_.cpu_count = info->cpu_count;
-    host_.enforces_limits = CanEnforceLimits(*info);
+    host_.settable_limits = SettableLimits(*info);
     note_all(JudgeEngine(*info));
     note_all(JudgeStorage(info->root_folder, options_));
     GB_RETURN_IF_ERROR(verdict());  // Nothing is started on an engine that has been refused.

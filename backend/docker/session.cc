@@ -203,8 +203,7 @@ class DockerSession : public Session {
 
   absl::StatusOr<wire::Response> CallAs(Use use, ToolboxClient& toolbox,
                                         const wire::Request& request, const Deadline& deadline) {
-    GB_RETURN_IF_ERROR(
-        workspace_.Acquire(use, deadline.Within(limits_.Time(Bound::kStoreTimeout))));
+    GB_RETURN_IF_ERROR(workspace_.Acquire(use, deadline));
     const absl::Cleanup release = [&] { workspace_.Release(use); };
     return toolbox.Call(request, deadline);
   }

@@ -35,10 +35,13 @@ json Mounts(const Options& options, const ContainerSpec& spec) {
   json mounts = json::array();
   // A new volume is root's. Copying up from the toolbox image gives it the sandbox's owner.
   const auto volume = [&](const char* kind, const char* target, bool copy_up) {
-    mounts.push_back({{"Type", "volume"},
-                      {"Source", VolumeName(spec.session_id, kind)},
-                      {"Target", target},
-                      {"VolumeOptions", {{"NoCopy", !copy_up}}}});
+    mounts.push_back(
+        {{"Type", "volume"},
+         {"Source", VolumeName(spec.session_id, kind)},
+         {"Target", target},
+         // A create that the engine finishes too late makes its volumes anew, with these.
+         {"VolumeOptions",
+          {{"NoCopy", !copy_up}, {"Labels", LabelsFor(options, spec.session_id, kind)}}}});
   };
   const auto file = [&](const char* name, const std::string& target) {
     mounts.push_back({{"Type", "bind"},
@@ -76,16 +79,21 @@ json HostConfig(const Options& options, const ContainerSpec& spec) {
       {"CgroupnsMode", "private"},
       {"Init", false},
       {"LogConfig", {{"Type", "none"}}},
-      {"Tmpfs", {{"/run", "size=16m,mode=1777,noexec,nosuid,nodev"}}},
+      {"Tmpfs", {{"/run", absl::StrCat("size=16m,noexec,nosuid,nodev,uid=", kSandboxUid)}}},
       {"Ulimits", json::array({ulimit("nofile", spec.resources.open_files()), ulimit("core", 0)})},
       {"Mounts", Mounts(options, spec)},
   };
-  if (spec.enforce_limits) {
-    config["Memory"] = config["MemorySwap"] = spec.resources.memory_bytes();
+  // Only under the cgroup-limits waiver can any be missing, and the rest are still worth having.
+  const auto settable = [&](const char* name) { return spec.settable_limits.contains(name); };
+  if (settable("memory")) {
+    config["Memory"] = spec.resources.memory_bytes();
+    config["MemorySwap"] = settable("swap") ? config["Memory"] : json(-1);
+  }
+  if (settable("cpu")) {
     config["CpuPeriod"] = kCpuPeriodMicros;
     config["CpuQuota"] = CpuQuotaMicros(spec.resources);
-    config["PidsLimit"] = spec.resources.pids();
   }
+  if (settable("pids")) config["PidsLimit"] = spec.resources.pids();
   return config;
 }
 
@@ -121,11 +129,12 @@ ContainerSpec NewContainer(const Options& options, const Host& host, Role role,
                      absl::StrCat(session_id, "-", RoleName(role), "-", RandomHex(12)),
                      role == Role::kCommand ? shape.image.id : host.toolbox_image,
                      shape.resources,
-                     host.enforces_limits};
+                     host.settable_limits};
   if (IsToolbox(role)) {
     // Their own, so that a session with tight limits can still be read and diffed.
     spec.resources.set_memory_bytes(
         static_cast<uint64_t>(options.limits.Get(Bound::kToolboxMemory)));
+    spec.resources.set_cpus(std::max(spec.resources.cpus(), 1.0));
     spec.resources.set_pids(64);
     spec.resources.set_open_files(1024);
   }

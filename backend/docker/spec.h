@@ -1,7 +1,9 @@
 // What each container and volume is, in the engine's terms. Every confinement is set here.
 #pragma once
 
+#include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -24,7 +26,9 @@ enum class Role {
 // What checking the gates established, and containers depend on.
 struct Host {
   std::string toolbox_image;
-  bool enforces_limits = false;
+  std::set<std::string> settable_limits;  // Of memory, swap, cpu and pids.
+  // Whether the gates still hold. An engine may have been restarted with other settings.
+  std::function<absl::Status()> recheck;
 };
 
 struct ContainerSpec {
@@ -33,7 +37,7 @@ struct ContainerSpec {
   std::string name;
   std::string image;
   v1::Resources resources;
-  bool enforce_limits = false;
+  std::set<std::string> settable_limits = {};
 };
 
 struct VolumeSpec {

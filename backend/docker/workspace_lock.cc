@@ -10,12 +10,20 @@ int64_t& WorkspaceLock::Count(Use use) {
 absl::Status WorkspaceLock::Acquire(Use use, const Deadline& deadline) {
   std::unique_lock lock(mutex_);
   const char* awaited = use == Use::kWrite ? "a patch to be made" : "the running commands to end";
-  GB_RETURN_IF_ERROR(deadline.Await(lock, changed_, awaited, [&] {
+  const int64_t waiting = use == Use::kSnapshot ? 1 : 0;
+  waiting_snapshots_ += waiting;
+  const absl::Status status = deadline.Await(lock, changed_, awaited, [&] {
     if (use == Use::kSnapshot) return commands_ + writes_ == 0;
-    return snapshots_ == 0 && (use == Use::kWrite || commands_ < parallel_commands_);
-  }));
-  ++Count(use);
-  return absl::OkStatus();
+    if (use == Use::kWrite) return snapshots_ == 0;
+    return snapshots_ + waiting_snapshots_ == 0 && commands_ < parallel_commands_;
+  });
+  waiting_snapshots_ -= waiting;
+  if (status.ok()) {
+    ++Count(use);
+  } else {
+    changed_.notify_all();
+  }
+  return status;
 }
 
 void WorkspaceLock::Release(Use use) {

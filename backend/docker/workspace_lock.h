@@ -8,8 +8,8 @@
 namespace glovebox::docker {
 
 // Keeps whatever writes to a workspace apart from a snapshot of it, and caps how many commands
-// run at once. A waiting snapshot holds nothing back, so it cannot deadlock commands that wait
-// for each other. Thread-safe.
+// run at once. A waiting snapshot holds new commands back, or an agent could put its patch off
+// for ever. Thread-safe.
 class WorkspaceLock {
  public:
   enum class Use { kCommand, kWrite, kSnapshot };
@@ -29,6 +29,7 @@ class WorkspaceLock {
   int64_t commands_ = 0;
   int64_t writes_ = 0;
   int64_t snapshots_ = 0;
+  int64_t waiting_snapshots_ = 0;
 };
 
 }  // namespace glovebox::docker

@@ -2,6 +2,7 @@
 
 #include <git2/sys/mempack.h>
 
+#include <filesystem>
 #include <mutex>
 
 #include "backend/base/digest.h"
@@ -67,6 +68,14 @@ absl::StatusOr<Repository> Repository::Discover(const std::string& folder) {
   GB_RETURN_IF_ERROR(GitStatus(opened, absl::StrCat("cannot open the repository ", Quoted(folder)),
                                Reason::kNotARepository));
   GB_RETURN_IF_ERROR(result.OpenOdb());
+  // Any folder may lie below some repository, such as one of dotfiles, that was never meant.
+  const char* work_tree = git_repository_workdir(result.get());
+  if (std::error_code error;
+      work_tree != nullptr && !std::filesystem::equivalent(work_tree, folder, error)) {
+    return Error(Reason::kNotARepository, Quoted(folder),
+                 " is not a Git repository's top folder; to use all of ", Quoted(work_tree),
+                 ", name that");
+  }
   return result;
 }
 

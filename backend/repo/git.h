@@ -55,7 +55,7 @@ class Blob {
 // An object database. No system or user configuration is read, and no hook or filter runs.
 class Repository {
  public:
-  // The repository that holds `folder`, whoever owns it.
+  // The repository whose top folder is `folder`, whoever owns it.
   static absl::StatusOr<Repository> Discover(const std::string& folder);
   // The private bare repository at `folder`, made if there is none.
   static absl::StatusOr<Repository> OpenBare(const std::string& folder);

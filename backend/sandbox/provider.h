@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -47,6 +48,8 @@ class Provider {
   // Mints a session id and starts its containers. Nothing about the job is needed yet.
   virtual absl::StatusOr<std::unique_ptr<Session>> Prepare(Shape shape) = 0;
 
+  // The sessions of which this daemon, or an earlier one with its state, has anything.
+  virtual absl::StatusOr<std::set<std::string>> SessionsWithResources() = 0;
   // Removes what is left of a session that no Session object holds, and tells the ledger.
   virtual absl::Status RemoveRemains(const std::string& session_id) = 0;
 };

@@ -33,17 +33,10 @@ const char* Why(v1::LeftOut::Reason reason) {
 }
 
 absl::StatusOr<int> Diff(Invocation& in) {
-  std::vector<std::string> excludes;
-  uint64_t max_bytes = 0;
-  in.List("--exclude", "GLOB", excludes,
-          "Leave out changes to what this .gitignore pattern matches");
-  in.Size("--max-bytes", max_bytes, "Fail if the patch is larger");
+  DiffFlags flags(in);
   GB_ASSIGN_OR_RETURN(const auto arguments, in.ParseWithId(1, 1));
-  GB_RETURN_IF_ERROR(CheckUtf8(excludes));
-  v1::GetDiffRequest request;
+  GB_ASSIGN_OR_RETURN(v1::GetDiffRequest request, flags.Request());
   request.set_session_id(arguments[0]);
-  request.mutable_excludes()->Add(excludes.begin(), excludes.end());
-  request.set_max_bytes(max_bytes);
   GB_ASSIGN_OR_RETURN(const auto client, in.Connect());
   GB_ASSIGN_OR_RETURN(const v1::GetDiffResponse diff, client->GetDiff(request));
   if (in.json()) return PrintJson(diff);
@@ -97,6 +90,20 @@ absl::StatusOr<int> Artifacts(Invocation& in) {
 }
 
 }  // namespace
+
+DiffFlags::DiffFlags(Invocation& in) {
+  in.List("--exclude", "GLOB", excludes_,
+          "Leave out changes to what this .gitignore pattern matches");
+  in.Size("--max-bytes", max_bytes_, "Fail if the patch is larger");
+}
+
+absl::StatusOr<v1::GetDiffRequest> DiffFlags::Request() const {
+  GB_RETURN_IF_ERROR(CheckUtf8(excludes_));
+  v1::GetDiffRequest request;
+  request.mutable_excludes()->Add(excludes_.begin(), excludes_.end());
+  request.set_max_bytes(max_bytes_);
+  return request;
+}
 
 void NoteLeftOut(const v1::GetDiffResponse& diff) {
   std::map<v1::LeftOut::Reason, std::vector<std::string>> by_reason;

@@ -181,10 +181,8 @@ absl::Status CheckWritable(const std::string& path) {
   return SystemError(error, "cannot write the patch to " + Quoted(path));
 }
 
-absl::Status SavePatch(client::Client& client, const std::string& session_id,
+absl::Status SavePatch(client::Client& client, const v1::GetDiffRequest& request,
                        const std::string& path) {
-  v1::GetDiffRequest request;
-  request.set_session_id(session_id);
   GB_ASSIGN_OR_RETURN(const v1::GetDiffResponse diff, client.GetDiff(request));
   NoteLeftOut(diff);
   GB_ASSIGN_OR_RETURN(const Fd file, Open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666));
@@ -196,7 +194,9 @@ absl::StatusOr<int> Run(Invocation& in) {
   ExecFlags exec(in);
   std::string patch;
   in.Text("--patch", "OUT", patch, "Write the patch of what the command changed to this file");
+  DiffFlags diff_flags(in);
   GB_RETURN_IF_ERROR(in.Parse(0, 0).status());
+  GB_ASSIGN_OR_RETURN(v1::GetDiffRequest diff, diff_flags.Request());
   GB_ASSIGN_OR_RETURN(v1::ExecRequest request, exec.Request());
   if (!patch.empty()) GB_RETURN_IF_ERROR(CheckWritable(patch));
   Interrupts interrupts;
@@ -206,9 +206,10 @@ absl::StatusOr<int> Run(Invocation& in) {
   NoteWaivers(session);
 
   request.set_session_id(session.session_id());
+  diff.set_session_id(session.session_id());
   const absl::StatusOr<v1::ExecResponse> result = exec.Exec(*client, request);
   absl::Status status = result.status();
-  if (status.ok() && !patch.empty()) status = SavePatch(*client, session.session_id(), patch);
+  if (status.ok() && !patch.empty()) status = SavePatch(*client, diff, patch);
   GB_RETURN_IF_ERROR(client->CloseSession(session.session_id()).status());
   if (interrupts.exit_status() != 0) return interrupts.exit_status();
   GB_RETURN_IF_ERROR(status);

@@ -18,7 +18,11 @@ namespace {
 
 // No daemon can be configured to send a larger patch or bundle.
 constexpr uint64_t kMaxExportBytes = 256 * kMiB;
+// Where a request names no limit, these stand in for the daemon's.
 constexpr uint64_t kMaxReadBytes = kGiB;
+constexpr uint64_t kMaxOutputBytes = 4 * kGiB;
+// What may still be on its way when a command is stopped at its output limit.
+constexpr uint64_t kOutputInFlightBytes = 64 * kMiB;
 
 absl::Status BadReply(absl::string_view what) {
   return Error(Reason::kBadReply, "the worker sent ", what, "; do not use it again");
@@ -34,13 +38,15 @@ absl::StatusOr<Response> Unary(Call&& call, Stub& stub,
   return response;
 }
 
-// Sends `first`, then what `produce` gives, each part in the `content` of one message.
+// Sends `first`, then what `produce` gives, each part in the `content` of a copy of `each`, then
+// an empty message.
 template <typename Call, typename Request>
 absl::Status Upload(Call& call, grpc::ClientWriter<Request>& writer, const Request& first,
-                    std::string* (Request::*content)(), const Producer& produce) {
+                    std::string* (Request::*content)(), const Producer& produce,
+                    const Request& each = {}) {
   bool open = writer.Write(first);
   const absl::Status produced = produce([&](absl::string_view bytes) {
-    for (Request message; open && !bytes.empty();
+    for (Request message = each; open && !bytes.empty();
          bytes.remove_prefix((message.*content)()->size())) {
       *(message.*content)() = std::string(bytes.substr(0, kChunkBytes));
       open = writer.Write(message);
@@ -52,17 +58,23 @@ absl::Status Upload(Call& call, grpc::ClientWriter<Request>& writer, const Reque
     writer.Finish();
     return produced;
   }
-  if (open) writer.WritesDone();
+  if (open) writer.WriteLast(Request(), {});
   return call.Translate(writer.Finish());
 }
 
 // Returns the first message, with every message's `content` passed to `sink` instead.
 template <typename Call, typename Response>
 absl::StatusOr<Response> Download(Call& call, grpc::ClientReader<Response>& reader,
-                                  std::string* (Response::*content)(), const ByteSink& sink) {
+                                  std::string* (Response::*content)(), uint64_t most,
+                                  const ByteSink& sink) {
   std::optional<Response> first;
+  uint64_t total = 0;
   for (Response message; reader.Read(&message);) {
-    if (absl::Status taken = sink(std::exchange(*(message.*content)(), "")); !taken.ok()) {
+    const std::string part = std::exchange(*(message.*content)(), "");
+    total += part.size();
+    if (absl::Status taken =
+            total <= most ? sink(part) : BadReply("more than " + FormatBytes(most));
+        !taken.ok()) {
       call.context()->TryCancel();
       reader.Finish();
       return taken;
@@ -78,11 +90,11 @@ template <typename Call, typename Response>
 absl::StatusOr<Response> DownloadWhole(Call& call, grpc::ClientReader<Response>& reader,
                                        std::string* (Response::*content)(), uint64_t most) {
   std::string whole;
-  GB_ASSIGN_OR_RETURN(
-      Response response, Download(call, reader, content, [&](absl::string_view part) {
-        absl::StrAppend(&whole, part);
-        return whole.size() <= most ? absl::OkStatus() : BadReply("more than " + FormatBytes(most));
-      }));
+  GB_ASSIGN_OR_RETURN(Response response,
+                      Download(call, reader, content, most, [&](absl::string_view part) {
+                        absl::StrAppend(&whole, part);
+                        return absl::OkStatus();
+                      }));
   *(response.*content)() = std::move(whole);
   return response;
 }
@@ -224,9 +236,17 @@ absl::StatusOr<v1::ExecResponse> Client::ExecStream(const v1::ExecRequest& reque
     });
   }
 
+  const uint64_t most =
+      request.max_output_bytes() != 0 ? request.max_output_bytes() : kMaxOutputBytes;
+  uint64_t output_bytes = 0;
   absl::Status failure;
   std::optional<v1::ExecResponse> result;
   for (v1::ExecStreamResponse message; failure.ok() && stream->Read(&message);) {
+    output_bytes += message.stdout().size() + message.stderr().size();
+    if (output_bytes > kOutputInFlightBytes && output_bytes - kOutputInFlightBytes > most) {
+      failure = BadReply("more output than the limit");
+      break;
+    }
     if (message.has_stdout() && streams.on_stdout) failure = streams.on_stdout(message.stdout());
     if (message.has_stderr() && streams.on_stderr) failure = streams.on_stderr(message.stderr());
     if (message.has_result()) result = std::move(*message.mutable_result());
@@ -246,9 +266,9 @@ absl::StatusOr<v1::ReadFileResponse> Client::ReadFile(const v1::ReadFileRequest&
   Connection::Call call(*connection_);
   const auto reader = connection_->tools->ReadFile(call.context(), request);
   const auto content = &v1::ReadFileResponse::mutable_content;
-  if (sink) return Download(call, *reader, content, sink);
-  return DownloadWhole(call, *reader, content,
-                       request.max_bytes() != 0 ? request.max_bytes() : kMaxReadBytes);
+  const uint64_t most = request.max_bytes() != 0 ? request.max_bytes() : kMaxReadBytes;
+  return sink ? Download(call, *reader, content, most, sink)
+              : DownloadWhole(call, *reader, content, most);
 }
 
 absl::StatusOr<v1::WriteFileResponse> Client::WriteFile(v1::WriteFileRequest request,
@@ -256,12 +276,17 @@ absl::StatusOr<v1::WriteFileResponse> Client::WriteFile(v1::WriteFileRequest req
   Connection::Call call(*connection_);
   v1::WriteFileResponse response;
   const std::string start = std::exchange(*request.mutable_content(), "");
-  GB_RETURN_IF_ERROR(Upload(call, *connection_->tools->WriteFile(call.context(), &response),
-                            request, &v1::WriteFileRequest::mutable_content,
-                            [&](const ByteSink& sink) {
-                              const absl::Status status = sink(start);
-                              return status.ok() && more ? more(sink) : status;
-                            }));
+  v1::WriteFileRequest each;
+  each.set_more(true);
+  request.set_more(true);
+  GB_RETURN_IF_ERROR(Upload(
+      call, *connection_->tools->WriteFile(call.context(), &response), request,
+      &v1::WriteFileRequest::mutable_content,
+      [&](const ByteSink& sink) {
+        const absl::Status status = sink(start);
+        return status.ok() && more ? more(sink) : status;
+      },
+      each));
   return response;
 }
 

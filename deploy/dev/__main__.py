@@ -15,17 +15,15 @@ from .places import Places, become_invoking_user
 from .stack import Stack, exports
 
 
-def _prepare(options: argparse.Namespace, extra: Iterable[str] = (), tests: bool = False) -> Places:
-    """Installs what is missing, gives up root if it came from sudo, and builds."""
+def _install(options: argparse.Namespace, extra: Iterable[str] = ()) -> Places:
+    """Installs what is missing, then gives up root if it came from sudo."""
     changes = system.plan([*packages.BUILD, *extra], own_engine=options.engine is None)
     if options.dry_run:
         system.describe(changes)
         raise SystemExit(0)
     system.apply(changes, ask=not options.yes)
     become_invoking_user()
-    places = Places.find()
-    build(places, tests)
-    return places
+    return Places.find()
 
 
 def _demo(options: argparse.Namespace) -> int:
@@ -33,26 +31,21 @@ def _demo(options: argparse.Namespace) -> int:
         raise DevError("to try your own repository, give both: ./dev demo DIR -- COMMAND")
     if options.repository and not options.repository.is_dir():
         raise DevError(f"{options.repository} is not a folder; name a Git checkout")
-    places = _prepare(options)
+    places = _install(options)
+    build(places, tests=False)
     stack = Stack(places, places.state)
-    engine_was_up = stack.state.exists() and stack.engine.service.pid() is not None
-    was_up = stack.is_up()
-    try:
+    with stack.borrowed():
         demo = Demo(places.build / "bin/glovebox", stack.up(options.engine))
         if options.repository:
             return demo.run_own(options.repository, options.command)
         demo.fix_sample_bug()
-        print('\nTo use Glovebox yourself, run: eval "$(./dev up)"; glovebox --help')
-        return 0
-    finally:
-        if not was_up and stack.state.exists():
-            stack.daemon().service.stop()
-            if not engine_was_up:
-                stack.down()
+    print('\nTo use Glovebox yourself, run: eval "$(./dev up)"; glovebox --help')
+    return 0
 
 
 def _up(options: argparse.Namespace) -> int:
-    places = _prepare(options)
+    places = _install(options)
+    build(places, tests=False)
     print(exports(Stack(places, places.state).up(options.engine), places.build / "bin"), end="")
     return 0
 
@@ -66,12 +59,11 @@ def _down(_: argparse.Namespace) -> int:
 
 
 def _test(options: argparse.Namespace) -> int:
-    if unknown := set(options.suites) - set(testing.SUITES):
-        raise DevError(f"there is no suite {min(unknown)}; choose from {', '.join(testing.SUITES)}")
-    places = _prepare(options, packages.TEST, tests=True)
-    testing.run_suites(
-        places, options.suites or testing.SUITES, options.only, options.full, options.engine
-    )
+    suites = options.suites or testing.SUITES
+    places = _install(options, packages.TEST)
+    env = testing.environment(places, suites, options.only, options.full)
+    build(places, tests=True)
+    testing.run_suites(places, suites, env, options.engine)
     return 0
 
 

@@ -94,8 +94,12 @@ class Daemon:
 
     def start(self, engine: str) -> None:
         """Starts the daemon, unless it is already serving from the current build."""
-        if self.service.pid() is not None and self._is_current(engine) and self._serving():
-            return
+        if self.service.pid() is not None and self._serving():
+            if self._is_current(engine):
+                return
+            if capture(self.client("list")):
+                say("    gloveboxd is out of date, but has open sessions; `./dev down` ends them.")
+                return
         self.service.stop()
         with step("Starting gloveboxd"):
             make_folder(self._home, self.user, 0o711)

@@ -11,6 +11,7 @@ BUILD = (
     "cmake",
     "g++",
     "git",
+    "grpc-proto",
     "libabsl-dev",
     "libarchive-dev",
     "libcli11-dev",
@@ -31,7 +32,7 @@ BUILD = (
     "ripgrep",
     "uidmap",
 )
-TEST = ("catch2", "clang-format", "clang-tidy", "grpc-proto", "mypy", "shellcheck")
+TEST = ("catch2", "clang-format", "clang-tidy", "mypy", "shellcheck")
 
 
 def find_program(name: str) -> str | None:

@@ -55,13 +55,15 @@ class Service:
     def pid(self) -> int | None:
         """The process that `start` started, if it still runs."""
         try:
-            pid, identity = self._pid_file.read_text().split()
+            number, identity = self._pid_file.read_text().split()
+            pid = int(number)
         except (OSError, ValueError):
             return None
-        return int(pid) if _identity(int(pid)) == identity else None
+        return pid if _identity(pid) == identity else None
 
     def start(self, argv: Argv, ready: Callable[[], bool], seconds: float = 120) -> None:
         with self.log.open("wb") as log:
+            self.log.chmod(0o600)  # The daemon logs session ids.
             child = subprocess.Popen(
                 argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
             )

@@ -1,9 +1,10 @@
 """The engine, the daemon and the image together: what `./dev up` starts."""
 
+import contextlib
 import os
 import pwd
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,8 +44,16 @@ class Stack:
             user = pwd.getpwuid(Path(given_engine.removeprefix("unix://")).stat().st_uid)
         return Daemon(self.state, self.places.build, user)
 
-    def is_up(self) -> bool:
-        return self.state.exists() and self.daemon().service.pid() is not None
+    @contextlib.contextmanager
+    def borrowed(self) -> Iterator[None]:
+        """Afterwards, stops whatever was not running before."""
+        services = (self.daemon().service, self.engine.service)
+        stopped = [service for service in services if service.pid() is None]
+        try:
+            yield
+        finally:
+            for service in stopped:
+                service.stop()
 
     def start_engine(self, given_engine: str | None) -> str:
         """Returns the address of the engine to use, starting the private one unless given one."""

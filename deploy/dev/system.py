@@ -11,11 +11,11 @@ from pathlib import Path
 
 from . import obstacles, packages
 from .console import DevError, capture, quoted, run, say, step
-from .places import SERVICE_HOME, SERVICE_USER, engine_user_name
+from .places import SERVICE_HOME, SERVICE_USER, engine_user_name, invoking_user
 
 ROOT = Path("/")
-# Root's own file: `./dev uninstall` runs the commands in it as root.
-RECORD = Path("/var/lib/glovebox-dev-changes.json")
+# One for each user, but root's own file: `./dev uninstall` runs the commands in it as root.
+RECORD = Path(f"/var/lib/glovebox-dev-changes-{invoking_user().pw_uid}.json")
 
 
 @dataclass
@@ -48,9 +48,11 @@ def _package_changes(wanted: Iterable[str]) -> list[Change]:
     changes = []
     if "docker.io" in names and (ROOT / "run/systemd/system").is_dir():
         units = ["docker.service", "docker.socket"]
+        if not packages.find_program("containerd"):
+            units.append("containerd.service")
         changes.append(
             Change(
-                "mask docker.service, so that installing docker.io starts no engine as root",
+                f"mask {', '.join(units)}, so that installing docker.io starts nothing as root",
                 [["systemctl", "mask", *units]],
                 [["systemctl", "unmask", *units]],
             )
@@ -156,14 +158,18 @@ def apply(changes: list[Change], ask: bool) -> None:
 
 
 def undo() -> None:
-    changes = _recorded()
-    while changes:
-        change = changes.pop()
+    """Tries every step, last first. One that fails is left to the user, and named."""
+    failed = []
+    for change in reversed(_recorded()):
         for argv in change.undo:
             say(f"==> {quoted(argv)}")
-            run(as_root(argv))
+            try:
+                run(as_root(argv))
+            except DevError:
+                failed.append(quoted(argv))
         if change.note:
             say(change.note)
-        _record(changes)
     if RECORD.exists():
         run(as_root(["rm", str(RECORD)]))
+    if failed:
+        raise DevError(f"all is undone except for this, to run as root: {'; '.join(failed)}")

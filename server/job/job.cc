@@ -47,6 +47,11 @@ absl::Status Job::SpendCommand() {
   return absl::OkStatus();
 }
 
+void Job::RefundCommand() {
+  const std::lock_guard lock(mutex_);
+  --commands_;
+}
+
 void Job::Add(std::shared_ptr<Session> session, const std::string& commit) {
   const std::lock_guard lock(mutex_);
   Member& member = members_[session->id()];

@@ -33,6 +33,7 @@ class Job {
   bool Expired() const;
   // Takes one command from the budget.
   absl::Status SpendCommand();
+  void RefundCommand();
 
   void Add(std::shared_ptr<Session> session, const std::string& commit);
   // Null if the job has no such session.

@@ -29,7 +29,10 @@ absl::StatusOr<StateFile::Contents> Load(const std::string& path) {
     file.at("owner").get_to(contents.owner);
     file.at("task_id").get_to(contents.task_id);
     file.at("images").get_to(contents.images);
-    for (const auto& item : file.at("sessions").items()) contents.sessions.insert(item.key());
+    for (const auto& item : file.at("sessions").items()) {
+      contents.sessions[item.key()] = {item.value().value("task_id", ""),
+                                       item.value().value("expires", int64_t{0})};
+    }
     file.at("quarantine").get_to(contents.quarantine);
   } catch (const json::exception& error) {
     return Error(Reason::kBadConfig, Quoted(path), " is damaged (", Printable(error.what()),
@@ -75,7 +78,9 @@ absl::Status StateFile::Change(const std::function<void(Contents&)>& change) {
   const std::lock_guard lock(mutex_);
   change(contents_);
   json sessions = json::object();
-  for (const std::string& id : contents_.sessions) sessions[id] = json::object();
+  for (const auto& [id, lease] : contents_.sessions) {
+    sessions[id] = {{"task_id", lease.task_id}, {"expires", lease.expires}};
+  }
   const json file = {{"version", kVersion},          {"owner", contents_.owner},
                      {"task_id", contents_.task_id}, {"images", contents_.images},
                      {"sessions", sessions},         {"quarantine", contents_.quarantine}};
@@ -90,8 +95,19 @@ absl::Status StateFile::BindTask(const std::string& task_id) {
   return Change([&](Contents& contents) { contents.task_id = task_id; });
 }
 
+void StateFile::RecordLeases(const v1::ListSessionsResponse& open) {
+  for (const v1::SessionSummary& session : open.sessions()) {
+    const Lease lease{session.task_id(), (session.expire_time().seconds() / 60 + 1) * 60};
+    if (Get().sessions[session.session_id()] == lease) continue;
+    LogFailure(Change([&](Contents& contents) {
+      const auto found = contents.sessions.find(session.session_id());
+      if (found != contents.sessions.end()) found->second = lease;
+    }));
+  }
+}
+
 absl::Status StateFile::Opening(const std::string& session_id) {
-  return Change([&](Contents& contents) { contents.sessions.insert(session_id); });
+  return Change([&](Contents& contents) { contents.sessions[session_id] = {}; });
 }
 
 void StateFile::Removed(const std::string& session_id) {

@@ -15,11 +15,18 @@ namespace glovebox::server {
 // before its call returns. Holds the state folder's lock. Thread-safe.
 class StateFile : public Ledger {
  public:
+  // Both are empty until the session belongs to a job.
+  struct Lease {
+    std::string task_id;
+    int64_t expires = 0;  // Unix seconds, rounded up so that most calls need no write.
+    bool operator==(const Lease&) const = default;
+  };
+
   struct Contents {
     std::string owner;
     std::string task_id;  // The one task that a worker which is not shared serves.
     std::set<std::string> images;
-    std::set<std::string> sessions;                 // Those that may have resources.
+    std::map<std::string, Lease> sessions;          // Those that may have resources.
     std::map<std::string, std::string> quarantine;  // Session id to what went wrong.
   };
 
@@ -31,6 +38,7 @@ class StateFile : public Ledger {
   absl::Status CheckNotQuarantined() const;
   absl::Status AllowImage(const std::string& pin);
   absl::Status BindTask(const std::string& task_id);
+  void RecordLeases(const v1::ListSessionsResponse& open);
 
   absl::Status Opening(const std::string& session_id) override;
   void Removed(const std::string& session_id) override;

@@ -7,6 +7,7 @@
 #include <array>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/time/clock.h"
 #include "backend/base/errors.h"
 #include "backend/base/escape.h"
 #include "server/job/requests.h"
@@ -37,8 +38,9 @@ Worker::Worker(Policy policy, Provider& provider, StateFile& state,
       provider_(provider),
       state_(state),
       uploads_(upload_folder, static_cast<uint64_t>(limits().Get(Bound::kSource)),
-               static_cast<size_t>(limits().Get(Bound::kSessions))),
-      inherited_(state.Get().sessions) {}
+               static_cast<size_t>(limits().Get(Bound::kSessions))) {
+  for (const auto& [id, lease] : state.Get().sessions) inherited_.insert(id);
+}
 
 absl::Status Worker::Readiness() {
   GB_RETURN_IF_ERROR(provider_.CheckPosture(false).verdict);
@@ -221,9 +223,16 @@ absl::StatusOr<SessionUse> Worker::Use(const std::string& session_id) {
 }
 
 absl::StatusOr<std::shared_ptr<Run>> Worker::Start(const SessionUse& use, Command command) {
-  GB_RETURN_IF_ERROR(state_.CheckNotQuarantined());
+  // Not the cause, which may name another session: an agent reads this.
+  if (!state_.CheckNotQuarantined().ok()) {
+    return Error(
+        Reason::kQuarantined,
+        "the worker is quarantined and runs no more commands; take the patch and use another");
+  }
   GB_RETURN_IF_ERROR(use.job->SpendCommand());
-  return use.session->Start(std::move(command));
+  absl::StatusOr<std::shared_ptr<Run>> run = use.session->Start(std::move(command));
+  if (!run.ok()) use.job->RefundCommand();
+  return run;
 }
 
 absl::StatusOr<v1::CloseSessionResponse> Worker::CloseSession(const std::string& session_id) {
@@ -252,6 +261,17 @@ void Worker::Tidy() {
   uploads_.DropExpired();
   std::vector<std::string> expired;
   std::set<std::string> remains = std::exchange(inherited_, {});
+  if (absl::Now() >= next_sweep_) {
+    // An engine can finish a create after its caller has given up, and found nothing to remove.
+    next_sweep_ = absl::Now() + absl::Seconds(30);
+    const std::set<std::string> present =
+        provider_.SessionsWithResources().value_or(std::set<std::string>());
+    const StateFile::Contents state = state_.Get();  // After the list, so it has every new session.
+    for (const std::string& id : present) {
+      if (!state.sessions.contains(id)) remains.insert(id);
+    }
+  }
+  state_.RecordLeases(ListSessions());
   {
     const std::lock_guard lock(mutex_);
     std::erase_if(jobs_, [&](const auto& item) {

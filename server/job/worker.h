@@ -71,7 +71,9 @@ class Worker {
   Provider& provider_;
   StateFile& state_;
   Uploads uploads_;
-  std::set<std::string> inherited_;  // An earlier daemon's sessions. Tidy's own.
+  // Tidy's own.
+  std::set<std::string> inherited_;  // An earlier daemon's sessions.
+  absl::Time next_sweep_;
 
   std::mutex mutex_;
   std::map<std::string, std::shared_ptr<Job>> jobs_;        // By task id.

@@ -148,7 +148,15 @@ class ToolService final : public v1::ToolService::Service {
       v1::WriteFileRequest first;
       if (!reader->Read(&first)) return NoFirstMessage();
       GB_ASSIGN_OR_RETURN(const SessionUse use, Begin(first));
-      const ByteSource rest = SourceFor(context, reader, &v1::WriteFileRequest::mutable_content);
+      const ByteSource rest = [&, more = first.more()]() mutable -> absl::StatusOr<std::string> {
+        for (v1::WriteFileRequest message; reader->Read(&message);) {
+          more = message.more();
+          if (!message.content().empty()) return std::move(*message.mutable_content());
+        }
+        if (more || context->IsCancelled())
+          return Error(Reason::kCancelled, "the content ended early, so nothing was written");
+        return "";
+      };
       GB_ASSIGN_OR_RETURN(*response, use.session->WriteFile(first, rest, DeadlineOf(context)));
       if (first.as_text()) response->set_text(text::RenderWrite(PathOf(first), *response));
       return absl::OkStatus();
