@@ -39,7 +39,7 @@ class ServiceTest(unittest.TestCase):
         identity = self.pid_file.read_text().split()[1]
         self.service.stop()
         # This process stands for one that was given the same id later.
-        for text in (f"{os.getpid()} {identity}\n", f"{os.getpid()}\n", ""):
+        for text in (f"{os.getpid()} {identity}\n", f"{os.getpid()}\n", "not numbers\n", ""):
             with self.subTest(text), mock.patch("os.kill", side_effect=AssertionError("signalled")):
                 self.pid_file.write_text(text)
                 try:

@@ -1,0 +1,35 @@
+find_package(Catch2 2 REQUIRED)
+
+# Optimising tests would double the time to build them.
+add_compile_options(-O0)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+gb_library(gb_test_support SOURCES support/check.cc support/git_repo.cc DEPS gb_base Catch2::Catch2)
+set_property(SOURCE support/check.cc
+  PROPERTY COMPILE_DEFINITIONS GLOVEBOX_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+gb_library(gb_test_main SOURCES support/main.cc DEPS gb_test_support)
+
+# Each CTest test is one of the suites that `./dev test` names.
+add_subdirectory(unit)
+add_test(NAME dev COMMAND ${PYTHON} -B -m unittest discover -s tests/dev -t .
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+
+gb_library(gb_test_sandbox SOURCES support/sandbox.cc DEPS gb_test_support gb_source)
+gb_library(gb_test_daemon SOURCES support/daemon.cc support/engine_proxy.cc
+  DEPS gb_test_sandbox gb_engine)
+add_dependencies(gb_test_daemon programs)
+
+add_executable(print_path integration/print_path.cc)
+target_link_libraries(print_path PRIVATE gb_options -static)
+add_executable(integration_tests integration/cli_test.cc integration/commands_test.cc
+  integration/confinement_test.cc integration/daemon_test.cc integration/gates_test.cc
+  integration/results_test.cc)
+target_link_libraries(integration_tests PRIVATE gb_test_main gb_test_daemon gb_docker)
+add_dependencies(integration_tests print_path)
+add_test(NAME integration COMMAND integration_tests --min-duration 5)
+
+add_executable(latency_bench bench/latency.cc)
+target_link_libraries(latency_bench PRIVATE gb_test_main gb_test_daemon absl::str_format)
+add_test(NAME bench COMMAND latency_bench)
+
+add_test(NAME demo COMMAND ${PROJECT_SOURCE_DIR}/dev demo)

@@ -1,0 +1,292 @@
+// The gates on the engine, on images and on sources.
+#include <csignal>
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "backend/base/digest.h"
+#include "client/source/checkout.h"
+#include "tests/support/daemon.h"
+#include "tests/support/engine_proxy.h"
+
+namespace glovebox::test {
+namespace {
+
+using Catch::Contains;
+using nlohmann::json;
+
+EngineProxy::Hook PatchInfo(const std::string& patch) {
+  json info = json::parse(
+      Must(engine::Send(RealEngine().socket(), {"GET", "/info"}, RealEngine().NewDeadline())).body);
+  info.merge_patch(json::parse(patch));
+  return [body = info.dump()](EngineProxy::Call& call) -> std::optional<std::string> {
+    if (absl::StrContains(call.line, "/info ")) return EngineProxy::Response(200, body);
+    return std::nullopt;
+  };
+}
+
+void CheckRefusesToServe(const Daemon& daemon, Reason reason, const std::string& words) {
+  const v1::GetCapabilitiesResponse status = Must(daemon.client().GetCapabilities());
+  CHECK_FALSE(status.serving());
+  CHECK_THAT(status.problem(), Contains(words));
+  CheckError(daemon.Create(GitRepo()), reason, words);
+  for (const std::string& address : {daemon.address(), daemon.agent_address()}) {
+    CHECK_THAT(Daemon::Grpcurl(address, {"grpc.health.v1.Health/Check"}).out,
+               Contains("NOT_SERVING"));
+  }
+}
+
+TEST_CASE("Promise 1: a daemon whose gate fails stays up, says why and starts nothing", "[gates]") {
+  SECTION("an endpoint that is not an absolute Unix socket") {
+    const std::string address = GENERATE("tcp://127.0.0.1:1", "unix://docker.sock");
+    CheckRefusesToServe(Daemon({.engine = address}), Reason::kGateFailed, "engine-endpoint");
+  }
+  SECTION("an engine that is down") {
+    CheckRefusesToServe(Daemon({.engine = "unix:///nonexistent/docker.sock"}),
+                        Reason::kEngineUnavailable, "start it");
+  }
+  SECTION("an engine that lacks a protection") {
+    const auto [patch, words] = GENERATE(table<std::string, std::string>({
+        {R"({"SecurityOptions":["name=seccomp,profile=default"]})", "rootful-engine"},
+        {R"({"SecurityOptions":["name=rootless","name=seccomp,profile=unconfined"]})",
+         "engine-seccomp"},
+    }));
+    const EngineProxy proxy(PatchInfo(patch));
+    CheckRefusesToServe(Daemon({.engine = proxy.address()}), Reason::kGateFailed, words);
+  }
+  SECTION("limits that cannot be enforced, or that are only claimed") {
+    const auto [patch, words] = GENERATE(table<std::string, std::string>({
+        {R"({"CgroupDriver":"none"})", "engine-cgroups"},
+        {R"({"CgroupDriver":"systemd","CgroupVersion":"2","MemoryLimit":true,"SwapLimit":true,"CpuCfsQuota":true,"PidsLimit":true})",
+         "container-limits"},
+    }));
+    const EngineProxy proxy([info = PatchInfo(patch)](EngineProxy::Call& call) {
+      if (absl::StrContains(call.line, "/containers/create")) {
+        json body = json::parse(call.body);
+        for (const char* key : {"Memory", "MemorySwap", "CpuQuota", "CpuPeriod", "PidsLimit"})
+          body["HostConfig"].erase(key);
+        call.body = body.dump();
+      }
+      return info(call);
+    });
+    CheckRefusesToServe(
+        Daemon({.engine = proxy.address(), .waivers = R"("disk-quota", "storage-encryption")"}),
+        Reason::kGateFailed, words);
+  }
+  SECTION("storage with no quota, or no encryption") {
+    CheckRefusesToServe(Daemon({.waivers = R"("cgroup-limits", "storage-encryption")"}),
+                        Reason::kGateFailed, "disk-quota");
+    CheckRefusesToServe(Daemon({.waivers = R"("cgroup-limits", "disk-quota")"}),
+                        Reason::kGateFailed, "storage-encryption");
+  }
+}
+
+TEST_CASE("Promise 2: a waiver is the configuration's, and shows in status and create", "[gates]") {
+  const EngineProxy proxy(PatchInfo(R"({"SecurityOptions":["name=seccomp,profile=default"]})"));
+  const Daemon daemon(
+      {.engine = proxy.address(),
+       .waivers = R"("rootful-engine", "cgroup-limits", "disk-quota", "storage-encryption")"});
+  const json expected = {"cgroup-limits", "disk-quota", "storage-encryption", "rootful-engine"};
+  CHECK(json::parse(daemon.Cli({"status", "--json"}).out)["waivers"] == expected);
+  const GitRepo repo;
+  CHECK(json::parse(daemon.Cli({"create", "--repo", repo.path(), "--task-id", "one", "--json"})
+                        .out)["waivers"] == expected);
+
+  INFO("shared-worker is not among them");
+  CHECK(daemon.Cli({"create", "--repo", repo.path(), "--task-id", "one"}).status == 0);
+  CHECK_THAT(daemon.Cli({"create", "--repo", repo.path(), "--task-id", "two"}).err,
+             Contains("WORKER_HAS_OTHER_TASK"));
+  CheckError(daemon.Create(repo), Reason::kOtherTask);
+}
+
+// An OCI archive of an image that holds nothing but the static program /tools/greet.
+class TinyImage {
+ public:
+  explicit TinyImage(const std::string& config_patch) {
+    const std::string root = folder_.path() + "/root";
+    Put(root + "/tools/greet", Must(ReadFile(BuildPath("tests/print_path"))), 0755);
+    Tar(root, "../layer");
+    const std::string layer = Must(ReadFile(folder_.path() + "/layer"));
+    const std::string platform = Must(RealEngine().Info()).platform;
+    json config = {{"os", "linux"},
+                   {"architecture", platform.substr(6)},
+                   {"config", {{"Labels", {{"unique", RandomHex(8)}}}}},
+                   {"rootfs", {{"type", "layers"}, {"diff_ids", {"sha256:" + Sha256Hex(layer)}}}}};
+    config.merge_patch(json::parse(config_patch));
+    const auto blob = [&](const std::string& bytes) {
+      Put(folder_.path() + "/oci/blobs/sha256/" + Sha256Hex(bytes), bytes);
+      return json{{"digest", "sha256:" + Sha256Hex(bytes)}, {"size", bytes.size()}};
+    };
+    const json manifest = {{"config", blob(config.dump())}, {"layers", json::array({blob(layer)})}};
+    Put(folder_.path() + "/oci/index.json",
+        json{{"manifests", json::array({blob(manifest.dump())})}}.dump());
+    Tar(folder_.path() + "/oci", path(), "-czf");
+  }
+  std::string path() const { return folder_.path() + "/image.tar.gz"; }
+
+ private:
+  static void Tar(const std::string& folder, const std::string& to, const char* how = "-cf") {
+    const std::string archive = to.starts_with('/') ? to : folder + "/" + to;
+    REQUIRE(Must(RunProcess({{"tar", "--owner=0", "--group=0", how, archive, "-C", folder, "."}}))
+                .status == 0);
+  }
+  TempFolder folder_ = Must(TempFolder::Create());
+};
+
+TEST_CASE("Promise 1: an image must be allowlisted, pinned, present and of the platform",
+          "[images]") {
+  const std::string absent = "sha256:" + std::string(64, '0');
+  const Daemon daemon({.image_keys = "allow = ['" + DevImage() + "', '" + absent + "']"});
+  const GitRepo repo;
+  v1::CreateSessionRequest request;
+  for (const std::string& image :
+       {std::string("debian:12"), std::string(), DevImage().substr(0, 19)}) {
+    request.set_image(image);
+    CheckError(daemon.Create(repo, request), Reason::kImageNotAllowed, "glovebox image add");
+  }
+  request.set_image(absent);
+  CheckError(daemon.Create(repo, request), Reason::kImageNotPresent, "never pulls");
+  request.set_image(DevImage());
+  request.set_platform("linux/s390x");
+  CheckError(daemon.Create(repo, request), Reason::kImageRefused, "linux/s390x");
+  CHECK_THAT(daemon.Cli({"image", "add", TinyImage("{}").path()}).err,
+             Contains("images.allow_add"));
+  CHECK(daemon.Owned().empty());
+}
+
+TEST_CASE("Promise 1: an image with volumes or secrets is refused and not kept", "[images]") {
+  const Daemon daemon({.image_keys = "allow_add = true"});
+  const std::vector<std::string> before = Must(RealEngine().ListImageIds());
+  for (const auto& [patch, words] : std::map<std::string, std::string>{
+           {R"({"config":{"Volumes":{"/data":{}}}})", "'/data'"},
+           {R"({"config":{"Env":["AWS_ACCESS_KEY_ID=hidden-value"]}})", "'AWS_ACCESS_KEY_ID'"},
+           {R"({"architecture":"s390x"})", "linux/s390x"}}) {
+    const ProcessResult refused = daemon.Cli({"image", "add", TinyImage(patch).path()});
+    CHECK(refused.status == 1);
+    CHECK_THAT(refused.err,
+               Contains(words) && Contains("IMAGE_REFUSED") && !Contains("hidden-value"));
+  }
+  CHECK_THAT(daemon.Cli({"image", "add", "-"}, "not an archive").err, Contains("docker save"));
+  CHECK_THAT(Must(RealEngine().ListImageIds()), Catch::UnorderedEquals(before));
+  CHECK(Must(daemon.client().GetCapabilities()).images().empty());
+}
+
+TEST_CASE("An added image works at once and after a restart, with its PATH and not its entry point",
+          "[images]") {
+  Daemon daemon({.image_keys = "allow_add = true"});
+  const TinyImage image(
+      R"({"config":{"Entrypoint":["/absent"],"Cmd":["x"],"User":"0","WorkingDir":"/absent",
+      "Env":["PATH=/tools:/bin","GIT_AUTHOR_NAME=a","TOKENIZERS_PARALLELISM=false"]}})");
+  const ProcessResult added = daemon.Cli({"image", "add", image.path()});
+  INFO(added.err);
+  REQUIRE(added.status == 0);
+  v1::CreateSessionRequest request;
+  request.set_image(std::string(absl::StripAsciiWhitespace(added.out)));
+  for (const bool restarted : {false, true}) {
+    if (restarted) {
+      CHECK(daemon.Stop(SIGTERM) == 0);
+      daemon.Start();
+    }
+    const Sandbox box(daemon.client(), {{"a.txt", "needle\n"}}, request);
+    v1::ExecRequest greet = box.Command({"greet"});
+    CHECK(Must(daemon.client().Exec(greet)).stdout() == "/tools:/bin\n");
+    (*greet.mutable_env())["PATH"] = "/mine:/tools";
+    CHECK(Must(daemon.client().Exec(greet)).stdout() == "/mine:/tools\n");
+    CHECK(daemon.Cli({"grep", box.id(), "needle"}).out == "a.txt:1: needle\n");  // It has no grep.
+  }
+  Must(RealEngine().RemoveImage(request.image()));
+}
+
+// Sends a pack made by git itself, past the client's own checks.
+absl::Status CreateFromPack(const Daemon& daemon, const GitRepo& repo, const std::string& objects,
+                            const std::string& commit) {
+  const std::string name = repo.Git({"pack-objects", "--quiet", ".git/out"}, objects + "\n");
+  const std::string pack = Must(ReadFile(repo.path() + "/.git/out-" + name + ".pack"));
+  v1::CreateSessionRequest request;
+  request.set_source_id(Must(daemon.client().UploadSource([&](const ByteSink& sink) {
+                          return sink(pack);
+                        })).source_id());
+  request.set_commit(commit);
+  absl::Status status = daemon.client().CreateSession(request).status();
+  CheckError(daemon.client().CreateSession(request), Reason::kUploadNotFound);
+  return status;
+}
+
+TEST_CASE("Promise 1: the source must be the requested commit, and nothing more", "[source]") {
+  const Daemon daemon;
+  const GitRepo repo;
+  const std::string first = repo.Head();
+  Put(repo.path() + "/fix", "later\n");
+  const std::string second = repo.Commit();
+  const auto create = [&](const std::string& folder, const std::string& revision) {
+    return CreateFromRepository(daemon.client(), {folder, revision}, {});
+  };
+  CheckError(create(repo.path(), first), Reason::kCommitMismatch, second);
+  CheckError(create(repo.path(), std::string(40, 'a')), Reason::kUnknownCommit);
+  CheckError(create(Must(TempFolder::Create()).path(), ""), Reason::kNotARepository);
+  Put(repo.path() + "/untracked/file", "");
+  CheckError(create(repo.path() + "/untracked", ""), Reason::kNotARepository, "top folder");
+
+  const auto objects = [&](const std::string& commit) {
+    return repo.Git({"rev-list", "--objects", "-1", commit});
+  };
+  CheckError(CreateFromPack(daemon, repo, objects(first), second), Reason::kSourceCorrupt, second);
+  CheckError(CreateFromPack(daemon, repo, repo.Git({"rev-list", "--objects", "HEAD"}), first),
+             Reason::kSourceCorrupt, "not part of");
+
+  const auto [entry, reason, path] = GENERATE(table<std::string, Reason, std::string>({
+      {"120000", Reason::kSourceSymlinks, "a/link"},
+      {"160000", Reason::kSourceSubmodules, "a/module"},
+      {"100644", Reason::kSourceExport, "a/.gitattributes"},
+  }));
+  const std::string blob = repo.Git({"hash-object", "-w", "--stdin"}, "docs/ export-ignore\r\n");
+  repo.Git({"update-index", "--add", "--cacheinfo", entry, entry == "160000" ? first : blob, path});
+  repo.Git({"commit", "--quiet", "--message=refused"});
+  CheckError(daemon.Create(repo), reason, path);
+  CheckError(CreateFromPack(daemon, repo, objects("HEAD"), repo.Head()), reason, path);
+  CHECK(daemon.Owned().empty());
+}
+
+TEST_CASE("Promise 4: the workspace is the commit, byte for byte", "[source]") {
+  const std::string pointer =
+      "version https://git-lfs.github.com/spec/v1\noid sha256:" + std::string(64, '1') +
+      "\nsize 9\n";
+  const GitRepo repo(
+      {{"lf.txt", "$Id$\n"}, {"big.bin", pointer}, {".gitignore", "*.log\n"}, {"kept.log", "k\n"}});
+  Put(repo.path() + "/.gitattributes", "*.txt eol=crlf ident\n*.bin filter=lfs\n");
+  Put(repo.path() + "/run.sh", "#!/bin/sh\necho ran\n", 0755);
+  repo.Commit();
+  for (const char* name : {"lf.txt", "untracked", "ignored.log"})
+    Put(repo.path() + "/" + name, "dirty\n");
+  const Daemon& daemon = SharedDaemon();
+  const v1::CreateSessionResponse session = Must(daemon.Create(repo));
+  CHECK(session.commit() == repo.Head());
+  CHECK(daemon
+            .Cli({"exec", session.session_id(), "--", "sh", "-c",
+                  "ls -A | xargs; cat lf.txt big.bin; ./run.sh"})
+            .out ==
+        ".gitattributes .gitignore big.bin kept.log lf.txt run.sh\n$Id$\n" + pointer + "ran\n");
+  Must(daemon.client().CloseSession(session.session_id()));
+}
+
+TEST_CASE("A trusted manifest must match in both commit and fingerprint", "[source]") {
+  const Daemon daemon;
+  const GitRepo repo({{"hello.txt", "hello\n"}, {"node_modules/x", "filtered\n"}});
+  const std::string right =
+      "sha256-v2:188725c11e7b4d6a31639ac9781540c68a070dbded34318a255b196fcd42549b";
+  const auto create = [&](const std::string& commit, const std::string& fingerprint) {
+    const json manifest = {{"repo", {{"commit", commit}, {"source_fingerprint", fingerprint}}}};
+    Put(repo.path() + "/manifest.json", "\xEF\xBB\xBF" + manifest.dump() + "\r\n");
+    return daemon.Cli(
+        {"create", "--repo", repo.path(), "--manifest", repo.path() + "/manifest.json", "--json"});
+  };
+  CHECK_THAT(create(std::string(40, 'a'), right).err, Contains("MANIFEST_MISMATCH"));
+  CHECK_THAT(create(repo.Head(), "sha256-v2:" + std::string(64, '0')).err,
+             Contains("MANIFEST_MISMATCH") && Contains(right));
+  CHECK_THAT(create(repo.Head(), "").err, Contains("MANIFEST_MISMATCH"));
+  CHECK(daemon.Owned().empty());
+  CHECK(json::parse(create(repo.Head(), right).out)["source_fingerprint"] == right);
+}
+
+}  // namespace
+}  // namespace glovebox::test

@@ -1,0 +1,65 @@
+// A real gloveboxd on the real engine that `./dev test` started.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "backend/engine/engine.h"
+#include "tests/support/sandbox.h"
+
+namespace glovebox::test {
+
+engine::Engine& RealEngine();
+// The development image's pin. It is loaded on first use.
+const std::string& DevImage();
+// The containers and volumes with these labels.
+std::vector<engine::Resource> Resources(const engine::Labels& labels);
+
+struct DaemonOptions {
+  std::string engine = {};  // Default: the real one.
+  // What a development host may lack, and so that tests can share a daemon.
+  std::string waivers = R"("cgroup-limits", "disk-quota", "storage-encryption", "shared-worker")";
+  std::string engine_keys = {};
+  std::optional<std::string> image_keys = std::nullopt;  // Default: allow the development image.
+  std::string more = {};                                 // Further tables.
+};
+
+class Daemon {
+ public:
+  // Waits until it answers, whether or not it is serving.
+  explicit Daemon(const DaemonOptions& options = {});
+  ~Daemon();
+
+  void Start();
+  // Returns its exit status.
+  int Stop(int signal);
+
+  client::Client& client() const { return *client_; }
+  std::string address() const { return "unix://" + folder_.path() + "/state/control/grpc.sock"; }
+  std::string agent_address() const {
+    return "unix://" + folder_.path() + "/state/agent/grpc.sock";
+  }
+  std::string config_file() const { return folder_.path() + "/gloveboxd.toml"; }
+  std::string Log() const;
+  // All that this daemon has on the engine.
+  std::vector<engine::Resource> Owned() const;
+
+  // Runs the glovebox program against this daemon.
+  ProcessResult Cli(std::vector<std::string> arguments, const std::string& input = "") const;
+  // Runs grpcurl with `data` as its request, unless that is empty.
+  static ProcessResult Grpcurl(const std::string& address, const std::vector<std::string>& words,
+                               const std::string& data = "");
+  absl::StatusOr<v1::CreateSessionResponse> Create(
+      const GitRepo& repo, const v1::CreateSessionRequest& request = {}) const;
+
+ private:
+  TempFolder folder_;
+  std::optional<Subprocess> process_;
+  std::unique_ptr<client::Client> client_;
+};
+
+// One with the default options, for tests that leave it as they found it.
+Daemon& SharedDaemon();
+
+}  // namespace glovebox::test

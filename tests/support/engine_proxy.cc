@@ -1,0 +1,100 @@
+#include "tests/support/engine_proxy.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <array>
+#include <regex>
+
+#include "tests/support/daemon.h"
+
+namespace glovebox::test {
+namespace {
+
+// Which of two descriptors has something to read, or -1 once `stop` has.
+int Readable(int stop, int first, int second = -1) {
+  std::array<pollfd, 3> fds = {{{stop, POLLIN, 0}, {first, POLLIN, 0}, {second, POLLIN, 0}}};
+  poll(fds.data(), fds.size(), -1);
+  if (fds[0].revents != 0) return -1;
+  return fds[1].revents != 0 ? first : second;
+}
+
+}  // namespace
+
+EngineProxy::EngineProxy(Hook hook)
+    : engine_socket_(RealEngine().socket()),
+      folder_(Must(TempFolder::Create())),
+      listener_(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)),
+      stop_(Must(MakePipe())),
+      hook_(std::move(hook)) {
+  sockaddr_un name{AF_UNIX, {}};
+  Must(engine::SocketOf(address())).copy(name.sun_path, sizeof name.sun_path - 1);
+  REQUIRE(bind(listener_.get(), reinterpret_cast<sockaddr*>(&name), sizeof name) == 0);
+  REQUIRE(listen(listener_.get(), 64) == 0);
+  acceptor_ = std::thread([this] {
+    std::vector<std::jthread> connections;
+    while (Readable(stop_.read.get(), listener_.get()) >= 0) {
+      Fd client(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+      connections.emplace_back([this](Fd owned) { Serve(Fd(std::move(owned))); },
+                               std::move(client));
+    }
+  });
+}
+
+EngineProxy::~EngineProxy() {
+  stop_.write.Close();
+  acceptor_.join();
+}
+
+void EngineProxy::SetHook(Hook hook) {
+  const std::lock_guard lock(mutex_);
+  hook_ = std::move(hook);
+}
+
+std::string EngineProxy::Response(int status, const std::string& body) {
+  return absl::StrCat("HTTP/1.1 ", status, " X\r\nContent-Length: ", body.size(), "\r\n\r\n", body);
+}
+
+// The daemon makes one call on each connection, so only its start needs parsing.
+void EngineProxy::Serve(const Fd& client) {
+  std::string received;
+  const auto receive = [&] {
+    const std::string part = ReadSome(client.get()).value_or("");
+    received += part;
+    return !part.empty();
+  };
+  while (received.find("\r\n\r\n") == std::string::npos) {
+    if (!receive()) return;
+  }
+  const std::string head = received.substr(0, received.find("\r\n\r\n") + 4);
+  const std::regex length("Content-Length: (\\d+)");
+  std::smatch match;
+  const size_t size = std::regex_search(head, match, length) ? std::stoul(match[1]) : 0;
+  while (received.size() < head.size() + size) {
+    if (!receive()) return;
+  }
+  Call call{head.substr(0, head.find('\r')), received.substr(head.size(), size)};
+  std::unique_lock lock(mutex_);
+  const Hook hook = hook_;
+  lock.unlock();
+  if (const std::optional<std::string> response = hook ? hook(call) : std::nullopt) {
+    WriteAll(client.get(), *response).IgnoreError();
+    return;
+  }
+
+  const absl::StatusOr<Fd> engine =
+      engine::Connect(engine_socket_, Deadline::After(absl::Minutes(1)));
+  if (!engine.ok()) return;
+  std::string bytes =
+      std::regex_replace(head, length, absl::StrCat("Content-Length: ", call.body.size())) +
+      call.body + received.substr(head.size() + size);
+  for (int from = client.get(); from >= 0 && !bytes.empty();) {
+    const int to = from == client.get() ? engine->get() : client.get();
+    if (!engine::SendAll(to, bytes, Deadline::After(absl::Minutes(1))).ok()) return;
+    from = Readable(stop_.read.get(), client.get(), engine->get());
+    bytes = ReadSome(from).value_or("");
+  }
+}
+
+}  // namespace glovebox::test

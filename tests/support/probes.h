@@ -1,0 +1,41 @@
+// One observation for each confinement of a command, shared by the engine and VM suites.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace glovebox::test {
+
+struct Probe {
+  std::string gate;      // The daemon's own check of the same thing.
+  std::string script;    // Prints what it observes.
+  std::string expected;  // In a confined container.
+  std::string removal;   // A JSON merge patch that takes the confinement out of a create call.
+};
+
+inline std::vector<Probe> ConfinementProbes() {
+  const auto status = [](const std::string& field) {
+    return "sed -n 's/^" + field + ":\\t//p' /proc/1/status";
+  };
+  return {
+      {"container-user", "echo $(id -u):$(id -g)", "65532:65532", R"({"User":"0:0"})"},
+      // Not CapEff: a user other than root shows zero there even if nothing was dropped.
+      {"container-capabilities", status("CapBnd"), "0000000000000000",
+       R"({"HostConfig":{"CapDrop":null}})"},
+      {"container-no-new-privileges", status("NoNewPrivs"), "1",
+       R"({"HostConfig":{"SecurityOpt":null}})"},
+      // Not the mode, which init's own filter would set too: this call is the profile's to deny.
+      {"container-seccomp", "unshare --user true 2>/dev/null && echo allowed || echo denied",
+       "denied", R"({"HostConfig":{"SecurityOpt":["no-new-privileges","seccomp=unconfined"]}})"},
+      {"container-root", "findmnt -no VFS-OPTIONS / | cut -d, -f1", "ro",
+       R"({"HostConfig":{"ReadonlyRootfs":false}})"},
+      {"container-open-files", "echo $(ulimit -Hn) $(ulimit -Hc)", "1024 0",
+       R"({"HostConfig":{"Ulimits":null}})"},
+      {"container-cgroup-namespace", "cut -d: -f3 /proc/self/cgroup | sort -u", "/",
+       R"({"HostConfig":{"CgroupnsMode":"host"}})"},
+      {"container-tmpfs", "df -k --output=size /dev/shm | tail -n 1 | tr -d ' '", "65536",
+       R"({"HostConfig":{"ShmSize":1073741824}})"},
+  };
+}
+
+}  // namespace glovebox::test
