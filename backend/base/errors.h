@@ -31,6 +31,7 @@ namespace glovebox {
   X(kImageAddDisabled, "IMAGE_ADD_DISABLED", kPermissionDenied)         \
   X(kOtherTask, "WORKER_HAS_OTHER_TASK", kPermissionDenied)             \
   X(kGateFailed, "GATE_FAILED", kFailedPrecondition)                    \
+  X(kJobEnded, "JOB_ENDED", kFailedPrecondition)                        \
   X(kQuarantined, "QUARANTINED", kFailedPrecondition)                   \
   X(kImageNotPinned, "IMAGE_NOT_PINNED", kFailedPrecondition)           \
   X(kImageNotPresent, "IMAGE_NOT_PRESENT", kFailedPrecondition)         \
@@ -54,6 +55,7 @@ namespace glovebox {
   X(kDaemonUnavailable, "DAEMON_UNAVAILABLE", kUnavailable)             \
   X(kEngineUnavailable, "ENGINE_UNAVAILABLE", kUnavailable)             \
   X(kEngineRefused, "ENGINE_REFUSED", kInternal)                        \
+  X(kWorkerFailed, "WORKER_FAILED", kUnavailable)                       \
   X(kContainerFailed, "CONTAINER_FAILED", kInternal)                    \
   X(kRemovalUnconfirmed, "REMOVAL_UNCONFIRMED", kInternal)              \
   X(kBadReply, "BAD_REPLY", kDataLoss)                                  \

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 
 namespace glovebox {
 namespace {
@@ -78,6 +80,15 @@ std::string Quoted(absl::string_view bytes) {
   constexpr size_t kLongest = 200;
   return absl::StrCat("'", Printable(bytes.substr(0, kLongest)),
                       bytes.size() > kLongest ? "...'" : "'");
+}
+
+std::string ShellWord(const std::string& word) {
+  const auto plain = [](unsigned char c) {
+    return absl::ascii_isalnum(c) ||
+           absl::string_view("_-+=.,/:@%").find(static_cast<char>(c)) != std::string::npos;
+  };
+  if (!word.empty() && std::all_of(word.begin(), word.end(), plain)) return word;
+  return "'" + absl::StrReplaceAll(word, {{"'", "'\\''"}}) + "'";
 }
 
 std::string QuotedList(const std::vector<std::string>& items) {

@@ -27,6 +27,9 @@ std::string Printable(absl::string_view bytes);
 // Printable, between single quotes, and shortened if long: how messages show outside text.
 std::string Quoted(absl::string_view bytes);
 
+// As one word of a POSIX shell.
+std::string ShellWord(const std::string& word);
+
 // The first few of `items`, quoted, and how many more there are.
 std::string QuotedList(const std::vector<std::string>& items);
 

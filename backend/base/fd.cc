@@ -45,7 +45,7 @@ void SetNonBlocking(int fd) { fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK
 
 absl::StatusOr<std::string> ReadSome(int fd, size_t most) {
   // Not a string: zeroing all of it would cost more than most reads do.
-  const auto buffer = std::make_unique_for_overwrite<char[]>(most);  // NOLINT(*-c-arrays)
+  const auto buffer = std::make_unique_for_overwrite<char[]>(most);
   const ssize_t count = TEMP_FAILURE_RETRY(read(fd, buffer.get(), most));
   if (count < 0) return SystemError(errno, "cannot read");
   return std::string(buffer.get(), static_cast<size_t>(count));
@@ -119,7 +119,7 @@ absl::Status MakeFolder(const std::string& path, mode_t mode) {
 
 absl::StatusOr<std::vector<std::string>> ListFolder(int folder, size_t most) {
   std::vector<std::string> names;
-  alignas(dirent64) std::array<char, 32768> buffer;  // NOLINT(*-member-init)
+  alignas(dirent64) std::array<char, 32768> buffer;  // Zeroing it would cost more than the read.
   lseek(folder, 0, SEEK_SET);
   while (true) {
     const ssize_t count = getdents64(folder, buffer.data(), buffer.size());

@@ -47,6 +47,7 @@ absl::StatusOr<Subprocess> Subprocess::Start(const ProcessSpec& spec) {
       posix_spawn_file_actions_addopen(&actions, target++, "/dev/null", O_RDWR, 0);
     }
   }
+  for (const int fd : spec.inherit) posix_spawn_file_actions_adddup2(&actions, fd, fd);
   // Blocked and ignored signals would otherwise carry over.
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);

@@ -19,6 +19,7 @@ struct ProcessSpec {
   int in = -1;
   int out = -1;
   int err = -1;
+  std::vector<int> inherit = {};  // Further descriptors that it gets, under the same numbers.
 };
 
 // Owns a child process: destruction kills and reaps it. Not thread-safe.

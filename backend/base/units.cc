@@ -1,5 +1,6 @@
 #include "backend/base/units.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -38,6 +39,19 @@ absl::StatusOr<absl::Duration> ParseDuration(absl::string_view text) {
   }
   return Error(Reason::kBadRequest, Quoted(text),
                " is not a duration; write one such as 500ms, 30s, 5m or 2h");
+}
+
+bool IsHostAndPort(absl::string_view text) {
+  const size_t colon = text.rfind(':');
+  int port = 0;
+  if (colon == absl::string_view::npos || !absl::SimpleAtoi(text.substr(colon + 1), &port))
+    return false;
+  absl::string_view host = text.substr(0, colon);
+  const bool bracketed = absl::ConsumePrefix(&host, "[") && absl::ConsumeSuffix(&host, "]");
+  return port > 0 && port < 65536 && !host.empty() && host != "unix" &&
+         std::all_of(host.begin(), host.end(), [&](unsigned char c) {
+           return absl::ascii_isalnum(c) || c == '.' || c == '-' || (bracketed && c == ':');
+         });
 }
 
 std::string FormatBytes(uint64_t bytes) {

@@ -1,4 +1,4 @@
-// Sizes and durations as people type and read them.
+// Sizes, durations and addresses as people type and read them.
 #pragma once
 
 #include <cstdint>
@@ -18,6 +18,9 @@ inline constexpr int64_t kGiB = 1024 * kMiB;
 absl::StatusOr<int64_t> ParseBytes(absl::string_view text);
 // "30s", "1m30s", "250ms", or a bare number of seconds. Must be positive.
 absl::StatusOr<absl::Duration> ParseDuration(absl::string_view text);
+
+// "worker.example:7443", "127.0.0.1:7443", "[::1]:7443".
+bool IsHostAndPort(absl::string_view text);
 
 // "512 MiB", "1.5 GiB", "17 bytes".
 std::string FormatBytes(uint64_t bytes);

@@ -77,7 +77,7 @@ absl::StatusOr<Attachment> Attachment::Open(const std::string& socket, const std
 }
 
 absl::Status Attachment::Receive(std::string& out) {
-  std::array<char, 131072> buffer;  // NOLINT(*-member-init)
+  std::array<char, 131072> buffer;  // Zeroing it would cost more than the read.
   const ssize_t count = read(fd(), buffer.data(), buffer.size());
   const bool ended = count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR);
   GB_RETURN_IF_ERROR(demultiplexer_.Feed(std::exchange(early_, ""), out, stderr_));

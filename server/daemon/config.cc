@@ -199,6 +199,22 @@ void ReadEngine(Table engine, docker::Options& options) {
   engine.RefuseOtherKeys();
 }
 
+TcpConfig ReadTcp(Table tcp) {
+  TcpConfig config;
+  tcp.Read("address", config.address, "an address in quotes");
+  if (!IsHostAndPort(config.address))
+    tcp.Fault("address", R"(must be a host and port, as in "127.0.0.1:7443")");
+  for (const auto& [key, path] : {std::pair{"certificate", &config.certificate},
+                                  {"key", &config.key},
+                                  {"client_ca", &config.client_ca}}) {
+    if (tcp.Find(key) == nullptr)
+      tcp.Fault(key, "must name a PEM file: TCP is served only with mutual TLS");
+    tcp.ReadPath(key, *path);
+  }
+  tcp.RefuseOtherKeys();
+  return config;
+}
+
 void ReadListen(Table listen, const std::string& state_dir, ListenConfig& config) {
   config.control_socket = state_dir + "/control/grpc.sock";
   config.agent_socket = state_dir + "/agent/grpc.sock";
@@ -207,6 +223,7 @@ void ReadListen(Table listen, const std::string& state_dir, ListenConfig& config
   if (config.agent_socket == config.control_socket)
     listen.Fault("agent", "must differ from listen.control");
   listen.Read("agent_group", config.agent_group, "a group's name in quotes");
+  if (listen.Find("tcp") != nullptr) config.tcp = ReadTcp(listen.Section("tcp"));
   listen.RefuseOtherKeys();
 }
 
@@ -237,6 +254,10 @@ absl::StatusOr<Config> ParseConfig(absl::string_view text, const std::string& fi
   if (root.Find("guest_dir") != nullptr) root.ReadPath("guest_dir", config.docker.guest_dir);
   config.docker.waivers = config.policy.waivers = ReadWaivers(root);
   config.docker.limits = config.policy.limits = ReadLimits(root);
+  root.Read("exit_after_job", config.exit_after_job, "true or false");
+  if (config.exit_after_job && config.policy.waivers.Has(Waiver::kSharedWorker)) {
+    root.Fault("exit_after_job", "cannot go with the waiver \"shared-worker\"; remove one");
+  }
   ReadEngine(root.Section("engine"), config.docker);
   ReadListen(root.Section("listen"), config.docker.state_dir, config.listen);
   ReadImages(root.Section("images"), config.policy);

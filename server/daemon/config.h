@@ -1,6 +1,7 @@
 // gloveboxd's TOML configuration. docs/configuration.md lists the keys.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "backend/docker/options.h"
@@ -8,14 +9,25 @@
 
 namespace glovebox::server {
 
+// The control plane's port. It always needs a client certificate.
+struct TcpConfig {
+  std::string address;  // HOST:PORT
+  // Paths of PEM files.
+  std::string certificate;
+  std::string key;
+  std::string client_ca;
+};
+
 struct ListenConfig {
   std::string control_socket;  // Absolute paths.
   std::string agent_socket;
   std::string agent_group;  // If set, its members may use the agent socket.
+  std::optional<TcpConfig> tcp;
 };
 
 struct Config {
   std::string log_level = "info";
+  bool exit_after_job = false;
   ListenConfig listen;
   docker::Options docker;
   Policy policy;

@@ -44,13 +44,30 @@ class Listeners::Listener {
   explicit Listener(std::string socket) : socket_(std::move(socket)) {}
   ~Listener() {
     if (!server_) return;
-    server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(200));
+    server_->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(1));
     unlink(socket_.c_str());
   }
 
   void Serve(const char* name, std::unique_ptr<grpc::Service> service) {
     builder_.RegisterService(service.get());
     services_.emplace_back(name, std::move(service));
+  }
+
+  absl::Status AddTcp(const TcpConfig& tcp) {
+    grpc::SslServerCredentialsOptions options(
+        GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+    auto& own = options.pem_key_cert_pairs.emplace_back();
+    GB_ASSIGN_OR_RETURN(own.private_key, ReadFile(tcp.key));
+    GB_ASSIGN_OR_RETURN(own.cert_chain, ReadFile(tcp.certificate));
+    GB_ASSIGN_OR_RETURN(options.pem_root_certs, ReadFile(tcp.client_ca));
+    for (const std::string* pem : {&own.private_key, &own.cert_chain, &options.pem_root_certs}) {
+      if (pem->find("-----BEGIN ") != std::string::npos) continue;
+      return Error(Reason::kBadConfig, "a file named in listen.tcp is not PEM; check all three");
+    }
+    // Otherwise a second process could share the port, and take some of the connections.
+    builder_.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+    builder_.AddListeningPort(tcp.address, grpc::SslServerCredentials(options));
+    return absl::OkStatus();
   }
 
   // The socket takes its mode from the umask, which main has set.
@@ -72,7 +89,7 @@ class Listeners::Listener {
     builder_.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5000);
     server_ = builder_.BuildAndStart();
     if (!server_)
-      return Error(Reason::kBadConfig, "cannot listen on ", Quoted(socket_),
+      return Error(Reason::kBadConfig, "cannot listen as [listen] says, for ", Quoted(socket_),
                    "; gRPC says why above");
     SetServing(false);
     return absl::OkStatus();
@@ -112,6 +129,7 @@ absl::StatusOr<std::unique_ptr<Listeners>> Listeners::Start(const ListenConfig& 
       *result->listeners_.emplace_back(std::make_unique<Listener>(config.control_socket));
   control.Serve("glovebox.v1.ToolService", MakeToolService(worker));
   control.Serve("glovebox.v1.SessionService", MakeSessionService(worker));
+  if (config.tcp) GB_RETURN_IF_ERROR(control.AddTcp(*config.tcp));
   GB_RETURN_IF_ERROR(control.Start());
   return result;
 }

@@ -62,16 +62,21 @@ absl::Status Serve(const Config& config, Worker& worker, const sigset_t& stop_si
   if (const std::vector<std::string> names = config.policy.waivers.Names(); !names.empty()) {
     spdlog::warn("waived: {}", absl::StrJoin(names, ", "));
   }
+  const Deadline first_job = Deadline::After(worker.limits().Time(Bound::kLease));
   for (std::optional<absl::Status> reported;; worker.Tidy(), readiness = worker.Readiness()) {
     if (std::exchange(reported, readiness) != readiness) {
       listeners->SetServing(readiness.ok());
-      spdlog::log(readiness.ok() ? spdlog::level::info : spdlog::level::err, "{}serving{}{}",
-                  readiness.ok() ? "" : "not ", readiness.ok() ? "" : ": ",
+      spdlog::log(readiness.ok() || Is(readiness, Reason::kJobEnded) ? spdlog::level::info
+                                                                     : spdlog::level::err,
+                  "{}serving{}{}", readiness.ok() ? "" : "not ", readiness.ok() ? "" : ": ",
                   std::string(readiness.message()));
     }
+    // A worker that no one ever uses must not wait for ever either.
+    const bool over = worker.JobEnded() || (worker.Unused() && !first_job.Check("").ok());
     // Checking a failed gate again may start a container, so that is done less often.
     const timespec pause{Is(readiness, Reason::kGateFailed) ? 15 : 1, 0};
-    if (sigtimedwait(&stop_signals, nullptr, &pause) > 0) break;
+    // The pause also lets the answer to FinishJob leave before the machine is powered off.
+    if (sigtimedwait(&stop_signals, nullptr, &pause) > 0 || (over && config.exit_after_job)) break;
   }
   spdlog::info("shutting down");
   listeners->SetServing(false);

@@ -28,6 +28,7 @@ absl::StatusOr<StateFile::Contents> Load(const std::string& path) {
     }
     file.at("owner").get_to(contents.owner);
     file.at("task_id").get_to(contents.task_id);
+    contents.job_ended = file.value("job_ended", false);
     file.at("images").get_to(contents.images);
     for (const auto& item : file.at("sessions").items()) {
       contents.sessions[item.key()] = {item.value().value("task_id", ""),
@@ -81,9 +82,13 @@ absl::Status StateFile::Change(const std::function<void(Contents&)>& change) {
   for (const auto& [id, lease] : contents_.sessions) {
     sessions[id] = {{"task_id", lease.task_id}, {"expires", lease.expires}};
   }
-  const json file = {{"version", kVersion},          {"owner", contents_.owner},
-                     {"task_id", contents_.task_id}, {"images", contents_.images},
-                     {"sessions", sessions},         {"quarantine", contents_.quarantine}};
+  const json file = {{"version", kVersion},
+                     {"owner", contents_.owner},
+                     {"task_id", contents_.task_id},
+                     {"job_ended", contents_.job_ended},
+                     {"images", contents_.images},
+                     {"sessions", sessions},
+                     {"quarantine", contents_.quarantine}};
   return ReplaceFile(path_, file.dump(1, ' ', false, json::error_handler_t::replace) + "\n", 0600);
 }
 
@@ -93,6 +98,10 @@ absl::Status StateFile::AllowImage(const std::string& pin) {
 
 absl::Status StateFile::BindTask(const std::string& task_id) {
   return Change([&](Contents& contents) { contents.task_id = task_id; });
+}
+
+void StateFile::EndJob() {
+  LogFailure(Change([](Contents& contents) { contents.job_ended = true; }));
 }
 
 void StateFile::RecordLeases(const v1::ListSessionsResponse& open) {

@@ -24,7 +24,8 @@ class StateFile : public Ledger {
 
   struct Contents {
     std::string owner;
-    std::string task_id;  // The one task that a worker which is not shared serves.
+    std::string task_id;     // The one task that a worker which is not shared serves.
+    bool job_ended = false;  // That task is over.
     std::set<std::string> images;
     std::map<std::string, Lease> sessions;          // Those that may have resources.
     std::map<std::string, std::string> quarantine;  // Session id to what went wrong.
@@ -38,6 +39,7 @@ class StateFile : public Ledger {
   absl::Status CheckNotQuarantined() const;
   absl::Status AllowImage(const std::string& pin);
   absl::Status BindTask(const std::string& task_id);
+  void EndJob();
   void RecordLeases(const v1::ListSessionsResponse& open);
 
   absl::Status Opening(const std::string& session_id) override;

@@ -19,6 +19,11 @@ absl::Status Stopping() {
   return Error(Reason::kDaemonUnavailable, "the daemon is shutting down; use another worker");
 }
 
+absl::Status OtherTask() {
+  return Error(Reason::kOtherTask, "this worker serves one task, and has taken another; give its ",
+               "task id with --task-id, or start a new worker");
+}
+
 void AddLimits(const Limits& limits, v1::GetCapabilitiesResponse& response) {
   constexpr std::array kUnits = {"bytes", "milliseconds", "millicpus", "count"};
   for (const BoundSpec& spec : BoundSpecs()) {
@@ -42,9 +47,15 @@ Worker::Worker(Policy policy, Provider& provider, StateFile& state,
   for (const auto& [id, lease] : state.Get().sessions) inherited_.insert(id);
 }
 
+absl::Status Worker::Openness() const {
+  GB_RETURN_IF_ERROR(state_.CheckNotQuarantined());
+  if (shared() || !state_.Get().job_ended) return absl::OkStatus();
+  return Error(Reason::kJobEnded, "this worker's one job has ended; start a new worker");
+}
+
 absl::Status Worker::Readiness() {
   GB_RETURN_IF_ERROR(provider_.CheckPosture(false).verdict);
-  return state_.CheckNotQuarantined();
+  return Openness();
 }
 
 std::vector<std::string> Worker::Allowlist() const {
@@ -56,13 +67,12 @@ std::vector<std::string> Worker::Allowlist() const {
 
 v1::GetCapabilitiesResponse Worker::Capabilities(bool recheck) {
   const Posture posture = provider_.CheckPosture(recheck);
-  const absl::Status quarantine = state_.CheckNotQuarantined();
-  const absl::Status& problem = posture.verdict.ok() ? quarantine : posture.verdict;
+  const absl::Status problem = posture.verdict.ok() ? Openness() : posture.verdict;
   v1::GetCapabilitiesResponse response;
   response.set_version(GLOVEBOX_VERSION);
   response.set_serving(problem.ok());
   response.set_problem(std::string(problem.message()));
-  response.set_quarantined(!quarantine.ok());
+  response.set_quarantined(!state_.CheckNotQuarantined().ok());
   for (const std::string& name : policy_.waivers.Names()) response.add_waivers(name);
   for (const v1::Gate& gate : posture.gates) *response.add_gates() = gate;
   for (const std::string& image : Allowlist()) response.add_images(image);
@@ -125,11 +135,11 @@ absl::StatusOr<Shape> Worker::ShapeFor(const v1::CreateSessionRequest& request) 
 
 absl::Status Worker::CheckTaskLocked(const std::string& task_id) const {
   if (stopping_) return Stopping();
-  if (policy_.waivers.Has(Waiver::kSharedWorker)) return absl::OkStatus();
+  if (shared()) return absl::OkStatus();
+  if (state_.Get().job_ended) return Openness();
   const std::string bound = state_.Get().task_id;
   if (bound.empty() || bound == task_id) return absl::OkStatus();
-  return Error(Reason::kOtherTask, "this worker serves one task, and has taken another; give its ",
-               "task id with --task-id, or start a new worker");
+  return OtherTask();
 }
 
 absl::Status Worker::Reserve(const std::string& task_id) {
@@ -147,7 +157,7 @@ absl::Status Worker::Adopt(const std::shared_ptr<Session>& session, const std::s
                            const std::string& commit) {
   const std::lock_guard lock(mutex_);
   GB_RETURN_IF_ERROR(CheckTaskLocked(task_id));  // Another first task may have been quicker.
-  if (!policy_.waivers.Has(Waiver::kSharedWorker)) GB_RETURN_IF_ERROR(state_.BindTask(task_id));
+  if (!shared()) GB_RETURN_IF_ERROR(state_.BindTask(task_id));
   std::shared_ptr<Job>& job = jobs_[task_id];
   if (!job) job = std::make_shared<Job>(task_id, limits());
   const Job::Hold renewed(job);
@@ -257,6 +267,47 @@ absl::StatusOr<v1::CloseSessionResponse> Worker::CloseSession(const std::string&
   return response;
 }
 
+absl::StatusOr<v1::FinishJobResponse> Worker::FinishJob(std::string task_id) {
+  std::unique_lock lock(mutex_);
+  if (shared() && task_id.empty())
+    return Error(Reason::kBadRequest, "this worker is shared; name the task with --task-id");
+  if (!shared()) {
+    const std::string bound = state_.Get().task_id;
+    if (task_id.empty()) task_id = bound;
+    if (!bound.empty() && bound != task_id) return OtherTask();
+    state_.EndJob();
+  }
+  // It stays listed meanwhile, so that a second call waits for the same sessions.
+  const std::shared_ptr<Job> job = jobs_.contains(task_id) ? jobs_.at(task_id) : nullptr;
+  lock.unlock();
+  v1::FinishJobResponse response;
+  absl::Status status;
+  for (const v1::SessionSummary& session :
+       job ? job->Sessions() : std::vector<v1::SessionSummary>()) {
+    status.Update(CloseSession(session.session_id()).status());
+    response.set_closed_sessions(response.closed_sessions() + 1);
+  }
+  GB_RETURN_IF_ERROR(status);
+  // A repeat must not claim what the first call could not confirm.
+  if (const absl::Status clean = state_.CheckNotQuarantined(); !clean.ok()) {
+    return Error(Reason::kRemovalUnconfirmed, clean.message());
+  }
+  lock.lock();
+  if (job && job->Sessions().empty()) jobs_.erase(task_id);
+  spdlog::info("finished the task {}", Quoted(task_id));
+  return response;
+}
+
+bool Worker::JobEnded() {
+  const std::lock_guard lock(mutex_);
+  return !shared() && state_.Get().job_ended && by_session_.empty();
+}
+
+bool Worker::Unused() {
+  const std::lock_guard lock(mutex_);
+  return creating_ == 0 && state_.Get().task_id.empty();
+}
+
 void Worker::Tidy() {
   uploads_.DropExpired();
   std::vector<std::string> expired;
@@ -276,6 +327,7 @@ void Worker::Tidy() {
     const std::lock_guard lock(mutex_);
     std::erase_if(jobs_, [&](const auto& item) {
       if (!item.second->Expired()) return false;
+      if (!shared()) state_.EndJob();
       for (const v1::SessionSummary& summary : item.second->Sessions())
         expired.push_back(summary.session_id());
       return true;

@@ -52,6 +52,12 @@ class Worker {
   absl::StatusOr<std::shared_ptr<Run>> Start(const SessionUse& use, Command command);
   absl::StatusOr<v1::CloseSessionResponse> CloseSession(const std::string& session_id);
 
+  absl::StatusOr<v1::FinishJobResponse> FinishJob(std::string task_id);
+  // Whether this worker serves one job, and that was finished or its lease ran out.
+  bool JobEnded();
+  // Whether it has never had a session.
+  bool Unused();
+
   // Call it every second or two, from one thread: ends expired jobs and uploads, and removes what
   // an earlier daemon, or a removal that could not be confirmed, left behind.
   void Tidy();
@@ -59,6 +65,9 @@ class Worker {
   absl::Status Shutdown();
 
  private:
+  // Why no job can start, whatever the gates say.
+  absl::Status Openness() const;
+  bool shared() const { return policy_.waivers.Has(Waiver::kSharedWorker); }
   std::vector<std::string> Allowlist() const;
   absl::StatusOr<Shape> ShapeFor(const v1::CreateSessionRequest& request);
   absl::Status CheckTaskLocked(const std::string& task_id) const;

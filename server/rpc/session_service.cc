@@ -71,6 +71,12 @@ class SessionService final : public v1::SessionService::Service {
                   [&] { return Respond(worker_.CloseSession(request->session_id()), response); });
   }
 
+  grpc::Status FinishJob(ServerContext* context, const v1::FinishJobRequest* request,
+                         v1::FinishJobResponse* response) override {
+    return Handle("FinishJob", context,
+                  [&] { return Respond(worker_.FinishJob(request->task_id()), response); });
+  }
+
  private:
   template <typename Request, typename Response, typename Method>
   grpc::Status Export(const char* name, ServerContext* context, Request request,

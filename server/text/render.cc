@@ -1,9 +1,8 @@
 #include "server/text/render.h"
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "backend/base/text_fields.h"
 
@@ -14,15 +13,6 @@ constexpr size_t kExecTextBytes = 16'000;
 constexpr size_t kSearchTextBytes = size_t{40} * 1024;
 constexpr size_t kReadTextBytes = size_t{256} * 1024;
 constexpr size_t kLineBytes = 2000;
-
-std::string ShellWord(const std::string& word) {
-  const auto plain = [](unsigned char c) {
-    return absl::ascii_isalnum(c) ||
-           absl::string_view("_-+=.,/:@%").find(static_cast<char>(c)) != std::string::npos;
-  };
-  if (!word.empty() && std::all_of(word.begin(), word.end(), plain)) return word;
-  return "'" + absl::StrReplaceAll(word, {{"'", "'\\''"}}) + "'";
-}
 
 std::string Ending(const v1::ExecResponse& response) {
   switch (response.outcome()) {
