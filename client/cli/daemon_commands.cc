@@ -1,4 +1,5 @@
 // Subcommands about the daemon as a whole.
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "backend/base/errors.h"
 #include "backend/base/escape.h"
@@ -27,6 +28,36 @@ absl::StatusOr<int> Status(Invocation& in) {
   GB_RETURN_IF_ERROR(Print(text).status());
   if (!status.serving()) Note(status.problem());
   return status.serving() ? 0 : 1;
+}
+
+absl::StatusOr<int> Doctor(Invocation& in) {
+  GB_RETURN_IF_ERROR(in.Parse(0, 0).status());
+  GB_ASSIGN_OR_RETURN(const auto client, in.Connect());
+  GB_ASSIGN_OR_RETURN(const v1::GetCapabilitiesResponse status, client->GetCapabilities(true));
+  if (in.json()) return PrintJson(status);
+  std::string text;
+  for (const v1::Gate& gate : status.gates()) {
+    const char* verdict = gate.passed() ? "ok" : (gate.waived() ? "WAIVED" : "FAILED");
+    absl::StrAppendFormat(&text, "%-7s %-28s %s\n", verdict, Printable(gate.name()),
+                          Printable(gate.observed()));
+    if (!gate.fix().empty())
+      absl::StrAppend(&text, "        to fix: ", Printable(gate.fix()), "\n");
+  }
+  const std::string waivers =
+      status.waivers().empty() ? "none" : absl::StrJoin(status.waivers(), ", ");
+  GB_RETURN_IF_ERROR(Print(absl::StrCat(text, "\nWaivers: ", Printable(waivers), "\n")).status());
+  if (!status.serving()) Note(status.problem());
+  return status.serving() ? 0 : 1;
+}
+
+absl::StatusOr<int> Finish(Invocation& in) {
+  std::string task_id;
+  in.Text("--task-id", "ID", task_id, "The job. Default: $GLOVEBOX_TASK_ID", "GLOVEBOX_TASK_ID");
+  GB_RETURN_IF_ERROR(in.Parse(0, 0).status());
+  GB_RETURN_IF_ERROR(CheckUtf8({task_id}));
+  GB_ASSIGN_OR_RETURN(const auto client, in.Connect());
+  GB_ASSIGN_OR_RETURN(const v1::FinishJobResponse finished, client->FinishJob(task_id));
+  return in.json() ? PrintJson(finished) : 0;
 }
 
 absl::StatusOr<int> ImageAdd(Invocation& in) {
@@ -64,6 +95,18 @@ const Subcommand kStatus = {"status", "",
 Exits with 1, and says why, if no session could be created. --json adds every gate and limit.
 )",
                             Status};
+
+const Subcommand kDoctor = {"doctor", "", "Check every gate again, and say how to fix what fails",
+                            R"(
+The daemon starts a container and reports what it observed there. Gates after one that stops it from
+doing so are not listed. Exits with 1 if no session could be created.
+)",
+                            Doctor};
+
+const Subcommand kFinish = {"finish", "[--task-id ID]", "End a job: close all its sessions", R"(
+Take the patches first. A worker VM then powers off, and its storage is deleted.
+)",
+                            Finish};
 
 const Subcommand kImageAdd = {"image add", "ARCHIVE",
                               "Load, check and allow an image, and print its pin", R"(

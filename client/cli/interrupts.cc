@@ -13,13 +13,13 @@ Interrupts::Interrupts() {
   pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
 }
 
-std::jthread Interrupts::Cancel(client::Client& client) {
-  return std::jthread([this, &client](const std::stop_token& stop) {
+std::jthread Interrupts::Watch(std::function<void()> on_signal) {
+  return std::jthread([this, on_signal = std::move(on_signal)](const std::stop_token& stop) {
     const std::stop_callback wake(stop, [self = pthread_self()] { pthread_kill(self, SIGUSR1); });
     for (int signal = 0; !stop.stop_requested() && sigwait(&signals_, &signal) == 0;) {
       if (signal == SIGUSR1) continue;
       if (exit_status_.exchange(128 + signal) != 0) _exit(128 + signal);
-      client.Cancel();
+      on_signal();
     }
   });
 }

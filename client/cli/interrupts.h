@@ -4,6 +4,7 @@
 #include <csignal>
 #include <thread>
 
+#include "backend/base/deadline.h"
 #include "client/lib/client.h"
 
 namespace glovebox::cli {
@@ -15,8 +16,15 @@ class Interrupts {
  public:
   Interrupts();
 
-  // Watches for signals as long as the result lives.
-  std::jthread Cancel(client::Client& client);
+  // Calls `on_signal` when one comes, for as long as the result lives.
+  std::jthread Watch(std::function<void()> on_signal);
+  std::jthread Cancel(client::Client& client) {
+    return Watch([&client] { client.Cancel(); });
+  }
+  // Passes when a signal has come.
+  Deadline AsDeadline() const {
+    return Deadline(absl::InfiniteFuture(), [this] { return exit_status_ != 0; });
+  }
   // 128 plus the signal that came, or 0.
   int exit_status() const { return exit_status_; }
 

@@ -108,6 +108,8 @@ absl::Status Invocation::UsageError(absl::string_view what) const {
 absl::StatusOr<std::vector<std::string>> Invocation::Parse(size_t least, size_t most) {
   Text("--address", "ADDRESS", endpoint_.address, "The daemon. Default: $GLOVEBOX_ADDRESS",
        "GLOVEBOX_ADDRESS");
+  Text("--tls-dir", "DIR", endpoint_.tls_folder,
+       "Keys for a TCP address. Default: $GLOVEBOX_TLS_DIR", "GLOVEBOX_TLS_DIR");
   Switch("--json", json_, "Print the whole response as one JSON object");
   try {
     app_->parse(std::vector(before_dashes_.rbegin(), before_dashes_.rend()));

@@ -13,9 +13,10 @@
 namespace glovebox::cli {
 namespace {
 
-constexpr std::array kSubcommands = {&kRun,   &kCreate, &kExec,   &kRead,    &kWrite,
-                                     &kGrep,  &kGlob,   &kDiff,   &kVerify,  &kArtifacts,
-                                     &kClose, &kList,   &kStatus, &kImageAdd};
+constexpr std::array kSubcommands = {
+    &kRun,    &kCreate,   &kExec,        &kRead,          &kWrite,      &kGrep,      &kGlob,
+    &kDiff,   &kVerify,   &kArtifacts,   &kClose,         &kFinish,     &kList,      &kStatus,
+    &kDoctor, &kImageAdd, &kWorkerStart, &kWorkerPreload, &kWorkerList, &kWorkerStop};
 
 std::string Overview() {
   std::string text =
@@ -23,7 +24,7 @@ std::string Overview() {
       "patch.\n\n"
       "Usage: glovebox COMMAND [ARGUMENTS]\n\n";
   for (const Subcommand* subcommand : kSubcommands) {
-    absl::StrAppendFormat(&text, "  %-13s %s\n", subcommand->name, subcommand->summary);
+    absl::StrAppendFormat(&text, "  %-15s %s\n", subcommand->name, subcommand->summary);
   }
   return text + R"(
 A whole job:
@@ -81,5 +82,7 @@ int main(int argc, char** argv) {
   for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
     if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0) return 125;
   }
+  // gRPC's own log lines would only repeat, less clearly, the one message that a failure gets.
+  setenv("GRPC_VERBOSITY", "NONE", 0);
   return glovebox::cli::Main({argv + 1, argv + argc});
 }

@@ -5,10 +5,12 @@
 
 namespace glovebox::cli {
 
-extern const Subcommand kStatus, kImageAdd, kList;     // daemon_commands.cc
-extern const Subcommand kCreate, kExec, kClose, kRun;  // session_commands.cc
-extern const Subcommand kRead, kWrite, kGrep, kGlob;   // file_commands.cc
-extern const Subcommand kDiff, kVerify, kArtifacts;    // result_commands.cc
+extern const Subcommand kStatus, kDoctor, kImageAdd, kList, kFinish;  // daemon_commands.cc
+extern const Subcommand kCreate, kExec, kClose, kRun;                 // session_commands.cc
+extern const Subcommand kRead, kWrite, kGrep, kGlob;                  // file_commands.cc
+extern const Subcommand kDiff, kVerify, kArtifacts;                   // result_commands.cc
+extern const Subcommand kWorkerStart, kWorkerPreload, kWorkerList,
+    kWorkerStop;  // worker_commands.cc
 
 // The flags that shape a patch.
 class DiffFlags {

@@ -210,6 +210,13 @@ absl::StatusOr<v1::CloseSessionResponse> Client::CloseSession(const std::string&
                &v1::SessionService::Stub::CloseSession, request);
 }
 
+absl::StatusOr<v1::FinishJobResponse> Client::FinishJob(const std::string& task_id) {
+  v1::FinishJobRequest request;
+  request.set_task_id(task_id);
+  return Unary(Connection::Call(*connection_, false), *connection_->sessions,
+               &v1::SessionService::Stub::FinishJob, request);
+}
+
 absl::StatusOr<v1::ExecResponse> Client::Exec(const v1::ExecRequest& request) {
   return Unary(Connection::Call(*connection_), *connection_->tools, &v1::ToolService::Stub::Exec,
                request);

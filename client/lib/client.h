@@ -19,8 +19,12 @@
 
 namespace glovebox::client {
 
+// The name in a worker's certificate. Workers are told apart by their keys, not their addresses.
+inline constexpr char kWorkerName[] = "glovebox-worker";
+
 struct Endpoint {
-  std::string address;  // "unix:///path", or just the absolute path.
+  std::string address;          // "unix:///path", just the absolute path, or "HOST:PORT".
+  std::string tls_folder = {};  // With HOST:PORT: holds ca.crt, client.crt and client.key.
 };
 
 // Writes a whole stream to the sink that it is given. If it fails, the call is abandoned.
@@ -50,6 +54,7 @@ class Client {
   absl::StatusOr<v1::CollectArtifactsResponse> CollectArtifacts(
       const v1::CollectArtifactsRequest& request);
   absl::StatusOr<v1::CloseSessionResponse> CloseSession(const std::string& session_id);
+  absl::StatusOr<v1::FinishJobResponse> FinishJob(const std::string& task_id);
 
   absl::StatusOr<v1::ExecResponse> Exec(const v1::ExecRequest& request);
   // An error from a sink kills the command and is the call's error.

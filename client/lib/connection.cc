@@ -6,19 +6,49 @@
 #include "absl/strings/strip.h"
 #include "backend/base/errors.h"
 #include "backend/base/escape.h"
+#include "backend/base/units.h"
 
 namespace glovebox::client {
+namespace {
+
+using Credentials = std::shared_ptr<grpc::ChannelCredentials>;
+
+absl::StatusOr<Credentials> MutualTls(const std::string& folder) {
+  if (folder.empty()) {
+    return Error(Reason::kBadRequest,
+                 "a TCP address needs the worker's keys; give --tls-dir or set GLOVEBOX_TLS_DIR");
+  }
+  grpc::SslCredentialsOptions options;
+  for (const auto& [name, pem] : {std::pair{"/ca.crt", &options.pem_root_certs},
+                                  {"/client.crt", &options.pem_cert_chain},
+                                  {"/client.key", &options.pem_private_key}}) {
+    *pem = glovebox::ReadFile(folder + name).value_or("");
+    // With no root, gRPC would trust every public authority instead.
+    if (pem->find("-----BEGIN ") != std::string::npos) continue;
+    return Error(Reason::kBadRequest, Quoted(folder + name),
+                 " is missing or not PEM; if its worker has ended, start a new one");
+  }
+  return grpc::SslCredentials(options);
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Client::Connection>> Client::Connection::Open(
     const Endpoint& endpoint) {
   const absl::string_view path =
       absl::StripPrefix(absl::StripPrefix(endpoint.address, "unix://"), "unix:");
   constexpr size_t kLongestSocketPath = 107;
-  if (!absl::StartsWith(path, "/") || path.size() > kLongestSocketPath) {
-    return Error(Reason::kBadRequest, "the address ", Quoted(endpoint.address),
-                 " is not a Unix socket; write it as unix:///absolute/path");
-  }
+  std::string target = absl::StrCat("unix:", path);
+  Credentials credentials = grpc::InsecureChannelCredentials();
   grpc::ChannelArguments arguments;
+  if (IsHostAndPort(endpoint.address)) {
+    GB_ASSIGN_OR_RETURN(credentials, MutualTls(endpoint.tls_folder));
+    target = "dns:///" + endpoint.address;
+    arguments.SetSslTargetNameOverride(kWorkerName);
+  } else if (!absl::StartsWith(path, "/") || path.size() > kLongestSocketPath) {
+    return Error(Reason::kBadRequest, "the address ", Quoted(endpoint.address),
+                 " is neither unix:///absolute/path nor HOST:PORT; correct it");
+  }
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
@@ -27,8 +57,8 @@ absl::StatusOr<std::unique_ptr<Client::Connection>> Client::Connection::Open(
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 120'000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  const std::shared_ptr<grpc::Channel> channel = grpc::CreateCustomChannel(
-      absl::StrCat("unix:", path), grpc::InsecureChannelCredentials(), arguments);
+  const std::shared_ptr<grpc::Channel> channel =
+      grpc::CreateCustomChannel(target, credentials, arguments);
   auto connection = std::make_unique<Connection>();
   connection->address_ = endpoint.address;
   connection->sessions = v1::SessionService::NewStub(channel);
@@ -66,6 +96,12 @@ absl::Status Client::Connection::Call::Translate(const grpc::Status& status) con
   const std::string address = Quoted(connection_.address_);
   switch (code) {
     case absl::StatusCode::kUnavailable:
+      if (IsHostAndPort(connection_.address_)) {
+        return Error(
+            Reason::kDaemonUnavailable, "no worker at ", address,
+            " answers to these keys; check that it still runs, and that --tls-dir is its own (",
+            message, ")");
+      }
       return Error(Reason::kDaemonUnavailable, "no gloveboxd answers at ", address,
                    "; start one (`./dev up`), or correct --address or GLOVEBOX_ADDRESS (", message,
                    ")");

@@ -1,0 +1,69 @@
+#include "client/worker/boot_disk.h"
+
+#include <map>
+
+#include "backend/base/errors.h"
+#include "backend/base/fd.h"
+#include "backend/base/units.h"
+#include "backend/repo/archives.h"
+#include "client/worker/keys.h"
+
+namespace glovebox::worker {
+namespace {
+
+// It has no waiver, and nothing in a launcher's options can add one.
+std::string Configuration(const BootSettings& settings) {
+  std::string images;
+  for (const std::string& pin : settings.images) absl::StrAppend(&images, "'", pin, "', ");
+  // The rest of the guest needs its share, or the kernel would kill the engine instead.
+  const uint64_t command_memory = settings.memory_bytes - 512 * kMiB;
+  return absl::StrCat(
+      "version = 1\nstate_dir = '/var/lib/glovebox'\nexit_after_job = true\n",
+      "[listen]\ncontrol = 'unix:///run/glovebox/control/grpc.sock'\n",
+      "agent = 'unix:///run/glovebox/agent/grpc.sock'\nagent_group = 'glovebox-agent'\n",
+      "[listen.tcp]\naddress = '0.0.0.0:", kGuestPort, "'\n",
+      "certificate = '/run/glovebox-boot/server.crt'\nkey = '/run/glovebox-boot/server.key'\n",
+      "client_ca = '/run/glovebox-boot/client.crt'\n", "[images]\nallow = [", images,
+      "]\nallow_add = ", settings.allow_image_add ? "true" : "false",
+      "\n[engine]\naddress = 'unix:///run/user/1000/docker.sock'\n",
+      settings.emulated ? "call_timeout = '5m'\nstop_grace = '30s'\n" : "",
+      "[ceilings]\nmemory = ", command_memory, "\n[limits]\ndisk = ", settings.disk_bytes, "\n",
+      settings.allow_image_add ? "lease = '6h'\n" : "",  // Loading images does not count as use.
+
+      settings.emulated ? "file_timeout = '5m'\nstore_timeout = '20m'\n" : "");
+}
+
+absl::StatusOr<std::string> Tar(const std::map<std::string, std::string>& files) {
+  std::string bytes(64 * kKiB, '\0');  // A whole number of sectors, and far more than is needed.
+  size_t used = 0;
+  const repo::ArchivePtr tar(archive_write_new(), archive_write_free);
+  archive_write_set_format_ustar(tar.get());
+  bool written =
+      archive_write_open_memory(tar.get(), bytes.data(), bytes.size(), &used) == ARCHIVE_OK;
+  for (const auto& [name, content] : files) {
+    written = written &&
+              archive_write_header(tar.get(), repo::FileHeader(name, content.size()).get()) ==
+                  ARCHIVE_OK &&
+              archive_write_data(tar.get(), content.data(), content.size()) >= 0;
+  }
+  if (written && archive_write_close(tar.get()) == ARCHIVE_OK) return bytes;
+  return Error(Reason::kInternal, "cannot write the boot disk: ", repo::ArchiveError(tar.get()));
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> MakeBootDisk(const BootSettings& settings,
+                                         const std::string& tls_folder) {
+  GB_ASSIGN_OR_RETURN(const Identity server, NewIdentity(Side::kServer));
+  GB_ASSIGN_OR_RETURN(const Identity client, NewIdentity(Side::kClient));
+  GB_RETURN_IF_ERROR(MakeFolder(tls_folder, 0700));
+  GB_RETURN_IF_ERROR(CreateFile(tls_folder + "/ca.crt", server.certificate));
+  GB_RETURN_IF_ERROR(CreateFile(tls_folder + "/client.crt", client.certificate));
+  GB_RETURN_IF_ERROR(CreateFile(tls_folder + "/client.key", client.key));
+  return Tar({{"gloveboxd.toml", Configuration(settings)},
+              {"server.crt", server.certificate},
+              {"server.key", server.key},
+              {"client.crt", client.certificate}});
+}
+
+}  // namespace glovebox::worker

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "backend/base/status.h"
+
+namespace glovebox::worker {
+
+// The port that gloveboxd listens on inside a worker VM.
+inline constexpr int kGuestPort = 7443;
+
+struct BootSettings {
+  std::vector<std::string> images;
+  bool allow_image_add = false;
+  bool emulated = false;  // Everything is slower, so the daemon's deadlines are longer.
+  uint64_t memory_bytes = 0;
+  uint64_t disk_bytes = 0;
+};
+
+// Makes one boot's keys. The client's files go into the new folder `tls_folder`. The result is the
+// tar archive that the guest reads at boot: its configuration, its own key, and the client's
+// certificate, but not the client's key.
+absl::StatusOr<std::string> MakeBootDisk(const BootSettings& settings,
+                                         const std::string& tls_folder);
+
+}  // namespace glovebox::worker

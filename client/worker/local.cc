@@ -1,0 +1,248 @@
+#include "client/worker/local.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <future>
+#include <thread>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/time/clock.h"
+#include "backend/base/digest.h"
+#include "backend/base/errors.h"
+#include "backend/base/escape.h"
+#include "backend/base/units.h"
+#include "client/source/image_archive.h"
+#include "client/worker/boot_disk.h"
+#include "client/worker/vm_folder.h"
+
+namespace glovebox::worker {
+namespace {
+
+// Holds an uploaded source of the largest size, and the daemon's own files.
+constexpr uint64_t kStateDiskBytes = 6 * kGiB;
+
+bool IsWorkerId(const std::string& id) { return id.starts_with("vm-") && IsHex(id.substr(3), 12); }
+
+absl::Status CheckSpec(const WorkerSpec& spec) {
+  absl::string_view fault;
+  if (spec.image_archives.empty()) fault = "at least one image; give an archive with --image";
+  if (spec.memory_bytes < kGiB) fault = "at least 1 GiB of memory; raise --memory";
+  if (spec.cpus < 1 || spec.cpus > 255) fault = "from 1 to 255 CPUs; change --cpus";
+  if (spec.disk_bytes < 32 * kMiB) fault = "a disk of at least 32 MiB; raise --disk";
+  if (spec.lifetime > absl::Hours(24 * 365))
+    fault = "a lifetime of at most a year; lower --lifetime";
+  return fault.empty() ? absl::OkStatus() : Error(Reason::kBadRequest, "a worker needs ", fault);
+}
+
+// It has no name, so it is gone when QEMU is, and its mode lets in only those who hold it.
+absl::StatusOr<Fd> BlankDisk(const std::string& folder, uint64_t bytes) {
+  GB_ASSIGN_OR_RETURN(Fd disk, Open(folder, O_TMPFILE | O_RDWR, 0600));
+  if (fchmod(disk.get(), 0666) == 0 &&
+      ftruncate(disk.get(), static_cast<off_t>(bytes / kMiB * kMiB)) == 0)
+    return disk;
+  return SystemError(errno, "cannot make a disk");
+}
+
+absl::StatusOr<std::string> FreePort(const std::string& address) {
+  sockaddr_in name{AF_INET, 0, {}, {}};
+  socklen_t size = sizeof name;
+  const Fd probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  auto* generic = reinterpret_cast<sockaddr*>(&name);
+  if (inet_pton(AF_INET, address.c_str(), &name.sin_addr) != 1 ||
+      bind(probe.get(), generic, size) != 0 || getsockname(probe.get(), generic, &size) != 0) {
+    return Error(Reason::kBadRequest, "cannot listen on ", Quoted(address),
+                 "; give one of this machine's IPv4 addresses");
+  }
+  return absl::StrCat(ntohs(name.sin_port));
+}
+
+absl::Status WithConsole(const absl::Status& cause, const Fd& console, const std::string& path) {
+  if (absl::IsCancelled(cause)) return cause;
+  const std::string log = ReadAll(console.get(), 32 * kMiB).value_or("");
+  const std::vector<std::string> lines =
+      absl::StrSplit(log, absl::ByAnyChar("\r\n"), absl::SkipWhitespace());
+  GB_RETURN_IF_ERROR(MakeFolder(std::filesystem::path(path).parent_path(), 0700));
+  GB_RETURN_IF_ERROR(ReplaceFile(path, log, 0600));
+  return Error(Reason::kWorkerFailed, "the worker did not start: ", cause.message(),
+               ". Its console log is kept in ", Quoted(path),
+               lines.empty() ? "" : ", and ends " + Quoted(lines.back()));
+}
+
+}  // namespace
+
+absl::StatusOr<Machine> LocalWorkers::NewMachine(const WorkerSpec& spec) {
+  Machine machine;
+  machine.memory_bytes = spec.memory_bytes;
+  machine.cpus = spec.cpus;
+  GB_ASSIGN_OR_RETURN(machine.kernel, Open(options_.vm_image + "/kernel", O_RDONLY));
+  GB_ASSIGN_OR_RETURN(machine.initrd, Open(options_.vm_image + "/initrd", O_RDONLY));
+  GB_ASSIGN_OR_RETURN(machine.root, Open(options_.vm_image + "/root.img", O_RDONLY));
+  GB_ASSIGN_OR_RETURN(machine.volumes, BlankDisk(options_.home, spec.disk_bytes));
+  GB_ASSIGN_OR_RETURN(machine.state, BlankDisk(options_.home, kStateDiskBytes));
+  if (!kvm_) {
+    const absl::Status probe = ProbeKvm(machine.kernel);
+    kvm_ = probe.ok();
+    if (!probe.ok()) {
+      options_.progress(absl::StrCat("KVM is not usable (", probe.message(),
+                                     "), so the VM is emulated and much slower"));
+    }
+  }
+  machine.kvm = *kvm_;
+  return machine;
+}
+
+absl::StatusOr<Worker> LocalWorkers::Boot(const WorkerSpec& spec, ImageDisk disk, bool loading,
+                                          const Deadline& deadline) {
+  // A VM that only loads images is no one else's business.
+  const std::string listen = loading ? "127.0.0.1" : options_.listen;
+  GB_ASSIGN_OR_RETURN(Machine machine, NewMachine(spec));
+  GB_ASSIGN_OR_RETURN(const std::string port, FreePort(listen));
+  machine.listen = listen + ":" + port;
+  machine.data = std::move(disk.file);
+  machine.keep_data = loading;
+
+  const std::string id = "vm-" + RandomHex(12);
+  const VmFolder folder(FolderOf(id));
+  Worker worker{id,
+                {(listen == "0.0.0.0" ? "127.0.0.1" : listen) + ":" + port, folder.path() + "/tls"},
+                disk.pins};
+  absl::Cleanup destroy = [&] { folder.Destroy().IgnoreError(); };
+  GB_ASSIGN_OR_RETURN(Fd lock, folder.Create());
+  GB_ASSIGN_OR_RETURN(const std::string boot, MakeBootDisk({disk.pins, loading, !machine.kvm,
+                                                            spec.memory_bytes, spec.disk_bytes},
+                                                           worker.endpoint.tls_folder));
+  machine.boot = Fd(memfd_create("boot", MFD_CLOEXEC));  // It holds a key, so it is on no disk.
+  GB_RETURN_IF_ERROR(WriteAll(machine.boot.get(), boot));
+  GB_RETURN_IF_ERROR(CreateFile(folder.path() + "/address", worker.endpoint.address));
+  GB_RETURN_IF_ERROR(CreateFile(folder.path() + "/images", absl::StrJoin(worker.images, "\n")));
+
+  options_.progress(absl::StrCat(
+      "booting ", id, loading ? " to load the images; later workers reuse its disk" : ""));
+  GB_ASSIGN_OR_RETURN(const Fd console,
+                      folder.Start(QemuProcess(machine, loading ? QemuExtras() : options_.extras),
+                                   std::move(lock), spec.lifetime));
+  if (const absl::Status serving = AwaitServing(worker, !machine.kvm, deadline); !serving.ok()) {
+    return WithConsole(serving, console, options_.home + "/logs/" + id + ".log");
+  }
+  std::move(destroy).Cancel();
+  return worker;
+}
+
+absl::Status LocalWorkers::AwaitServing(const Worker& worker, bool emulated,
+                                        const Deadline& deadline) const {
+  const absl::Time start = absl::Now();
+  const Deadline limit = deadline.Within(absl::Minutes(emulated ? 15 : 3));
+  absl::Time next_report = start + absl::Seconds(15);
+  const VmFolder folder(FolderOf(worker.id));
+  while (true) {
+    if (!folder.Running()) return absl::AbortedError("the VM stopped");
+    GB_RETURN_IF_ERROR(limit.Check("its daemon"));
+    if (absl::Now() > next_report) {
+      options_.progress(absl::StrCat("waiting for its daemon (",
+                                     absl::ToInt64Seconds(absl::Now() - start), " s)"));
+      next_report += absl::Seconds(15);
+    }
+    // QEMU accepts a connection even while nothing listens behind it, so each try is cut short.
+    const absl::StatusOr<std::unique_ptr<client::Client>> client =
+        client::Client::Connect(worker.endpoint);
+    if (!client.ok())
+      return folder.Running() ? client.status() : absl::AbortedError("the VM stopped");
+    auto call = std::async(std::launch::async, [&] { return (*client)->GetCapabilities(); });
+    if (call.wait_for(std::chrono::seconds(3)) != std::future_status::ready) (*client)->Cancel();
+    if (const absl::StatusOr<v1::GetCapabilitiesResponse> status = call.get(); status.ok()) {
+      if (!status->waivers().empty()) return absl::AbortedError("it has waivers");
+      if (status->serving()) return absl::OkStatus();
+      // Until the engine is up there is no version. After that, a failed gate stays failed.
+      if (!status->engine_version().empty())
+        return absl::AbortedError(Printable(status->problem()));
+    }
+    absl::SleepFor(absl::Milliseconds(250));
+  }
+}
+
+absl::StatusOr<std::vector<std::string>> LocalWorkers::Load(const WorkerSpec& spec, Fd disk,
+                                                            const Deadline& deadline) {
+  WorkerSpec loader = spec;
+  loader.lifetime = absl::Hours(6);
+  GB_ASSIGN_OR_RETURN(const Worker worker, Boot(loader, {std::move(disk), {}}, true, deadline));
+  const VmFolder folder(FolderOf(worker.id));
+  const absl::Cleanup destroy = [&] { folder.Destroy().IgnoreError(); };
+  GB_ASSIGN_OR_RETURN(const auto client, client::Client::Connect(worker.endpoint));
+  const std::jthread watcher([&](const std::stop_token& stop) {
+    while (!stop.stop_requested() && deadline.Check("").ok())
+      absl::SleepFor(absl::Milliseconds(100));
+    client->Cancel();
+  });
+  std::vector<std::string> pins;
+  for (const std::string& archive : spec.image_archives) {
+    options_.progress("loading " + archive);
+    GB_ASSIGN_OR_RETURN(const Fd file, Open(archive, O_RDONLY));
+    GB_ASSIGN_OR_RETURN(const v1::AddImageResponse added,
+                        client->AddImage([&](const ByteSink& sink) {
+                          return client::StreamImageArchive(file.get(), "linux/amd64", sink);
+                        }));
+    pins.push_back(added.image());
+  }
+  // The disk is whole only if the guest powers itself off.
+  GB_RETURN_IF_ERROR(client->FinishJob("").status());
+  for (const Deadline limit = deadline.Within(absl::Minutes(10)); folder.Running();) {
+    GB_RETURN_IF_ERROR(limit.Check("the VM to power off"));
+    absl::SleepFor(absl::Milliseconds(100));
+  }
+  return pins;
+}
+
+absl::StatusOr<ImageDisk> LocalWorkers::Preload(const WorkerSpec& spec, const Deadline& deadline) {
+  GB_RETURN_IF_ERROR(CheckSpec(spec));
+  GB_RETURN_IF_ERROR(FreePort(options_.listen).status());
+  const std::string engine_key = ReadFile(options_.vm_image + "/engine-key").value_or("");
+  if (!IsHex(engine_key, 16)) {
+    return Error(Reason::kBadRequest, "there is no VM image in ", Quoted(options_.vm_image),
+                 "; run deploy/vm/build, or name the folder that it printed with --vm-image");
+  }
+  GB_RETURN_IF_ERROR(MakeFolder(options_.home, 0700));
+  return CachedImageDisk(
+      options_.home + "/disks", engine_key, spec.image_archives,
+      [&](Fd disk) { return Load(spec, std::move(disk), deadline); }, deadline);
+}
+
+absl::StatusOr<Worker> LocalWorkers::Acquire(const WorkerSpec& spec, const Deadline& deadline) {
+  GB_ASSIGN_OR_RETURN(ImageDisk disk, Preload(spec, deadline));
+  return Boot(spec, std::move(disk), false, deadline);
+}
+
+absl::Status LocalWorkers::Release(const std::string& id) {
+  if (IsWorkerId(id)) return VmFolder(FolderOf(id)).Destroy();
+  return Error(Reason::kBadRequest, Quoted(id),
+               " is not a worker's id; `glovebox worker list` shows them");
+}
+
+std::vector<Worker> LocalWorkers::List() {
+  std::vector<Worker> workers;
+  const absl::StatusOr<Fd> all = Open(options_.home + "/workers", O_RDONLY | O_DIRECTORY);
+  if (!all.ok()) return workers;
+  for (const std::string& id :
+       ListFolder(all->get(), SIZE_MAX).value_or(std::vector<std::string>())) {
+    const VmFolder folder(FolderOf(id));
+    const absl::StatusOr<std::string> address = ReadFile(folder.path() + "/address");
+    if (!IsWorkerId(id) || !address.ok()) continue;  // Another launcher is just making it.
+    if (folder.Running()) {
+      workers.push_back({id,
+                         {*address, folder.path() + "/tls"},
+                         absl::StrSplit(ReadFile(folder.path() + "/images").value_or(""), '\n',
+                                        absl::SkipEmpty())});
+    } else {
+      folder.Destroy().IgnoreError();
+    }
+  }
+  return workers;
+}
+
+}  // namespace glovebox::worker

@@ -1,0 +1,72 @@
+#include "client/worker/vm_folder.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "absl/strings/numbers.h"
+#include "absl/time/clock.h"
+#include "backend/base/errors.h"
+#include "backend/base/escape.h"
+
+namespace glovebox::worker {
+namespace {
+
+// Arguments: the folder, the lifetime in seconds, then QEMU's command line. The guest writes the
+// console, so only its start is kept.
+constexpr char kSupervisor[] = R"(
+folder=$1 seconds=$2; shift 2
+echo $$ >"$folder/pid" || exit
+timeout --foreground --signal=KILL "$seconds" "$@" 2>&1 |
+  { stdbuf -o0 head -c 16777216 >>"$folder/console.log"; cat >/dev/null; }
+rm -rf "$folder"
+)";
+
+}  // namespace
+
+absl::StatusOr<Fd> VmFolder::Create() const {
+  GB_RETURN_IF_ERROR(MakeFolder(path_, 0700));
+  return TryLockFile(path_ + "/lock");
+}
+
+absl::StatusOr<Fd> VmFolder::Start(ProcessSpec qemu, Fd lock, absl::Duration lifetime) const {
+  GB_ASSIGN_OR_RETURN(Fd console, Open(path_ + "/console.log", O_RDONLY | O_CREAT, 0600));
+  GB_ASSIGN_OR_RETURN(const Fd root, Open("/", O_PATH));
+  qemu.argv.insert(qemu.argv.begin(),
+                   {"setsid", "--fork", "sh", "-c", kSupervisor, "glovebox-worker", path_,
+                    absl::StrCat(absl::ToInt64Seconds(lifetime) + 1)});
+  qemu.inherit.push_back(lock.get());
+  qemu.folder = root.get();
+  // None of the control plane's variables, which may hold secrets, is within a guest's reach.
+  const char* path = std::getenv("PATH");
+  qemu.env = {absl::StrCat("PATH=", path != nullptr ? path : "/usr/bin:/bin")};
+  GB_ASSIGN_OR_RETURN(Subprocess starter, Subprocess::Start(qemu));
+  if (starter.Wait() != 0) return Error(Reason::kWorkerFailed, "setsid could not start the VM");
+  return console;
+}
+
+bool VmFolder::Running() const {
+  const absl::StatusOr<Fd> lock = Open(path_ + "/lock", O_RDONLY);
+  return lock.ok() && flock(lock->get(), LOCK_SH | LOCK_NB) != 0;
+}
+
+absl::Status VmFolder::Destroy() const {
+  for (const absl::Time give_up = absl::Now() + absl::Seconds(30); Running();) {
+    if (absl::Now() > give_up) {
+      return Error(Reason::kRemovalUnconfirmed, "the VM in ", Quoted(path_),
+                   " does not stop; try again, as the user who started it");
+    }
+    pid_t group = 0;
+    if (absl::SimpleAtoi(ReadFile(path_ + "/pid").value_or(""), &group) && group > 1)
+      kill(-group, SIGKILL);
+    absl::SleepFor(absl::Milliseconds(20));
+  }
+  std::error_code error;
+  std::filesystem::remove_all(path_, error);
+  if (!std::filesystem::exists(path_, error)) return absl::OkStatus();
+  return Error(Reason::kRemovalUnconfirmed, "cannot remove ", Quoted(path_), "; remove it by hand");
+}
+
+}  // namespace glovebox::worker

@@ -1,0 +1,38 @@
+// Where a control plane gets disposable workers. local.h starts them on this machine; a fleet
+// implements the same two calls.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "backend/base/deadline.h"
+#include "client/lib/client.h"
+
+namespace glovebox::worker {
+
+struct WorkerSpec {
+  std::vector<std::string> image_archives;  // The images that the worker allows.
+  uint64_t memory_bytes = uint64_t{4} << 30U;
+  uint64_t cpus = 2;
+  uint64_t disk_bytes = uint64_t{16} << 30U;  // For all of the job's volumes.
+  absl::Duration lifetime = absl::Hours(6);   // It is destroyed then, whatever it is doing.
+};
+
+struct Worker {
+  std::string id;
+  client::Endpoint endpoint;
+  std::vector<std::string> images;  // Pins, in the order of the spec's archives.
+};
+
+class WorkerSource {
+ public:
+  virtual ~WorkerSource() = default;
+
+  // A worker that is serving, has no waiver and has never had a job. A failure leaves no worker.
+  virtual absl::StatusOr<Worker> Acquire(const WorkerSpec& spec, const Deadline& deadline) = 0;
+  // Destroys the worker and its storage. OK only once they are gone, and if they already were.
+  virtual absl::Status Release(const std::string& id) = 0;
+};
+
+}  // namespace glovebox::worker
