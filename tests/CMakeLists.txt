@@ -33,3 +33,11 @@ target_link_libraries(latency_bench PRIVATE gb_test_main gb_test_daemon absl::st
 add_test(NAME bench COMMAND latency_bench)
 
 add_test(NAME demo COMMAND ${PROJECT_SOURCE_DIR}/dev demo)
+
+# In this order: the launcher's tests need no running worker, and worker_test.cc ends it.
+add_executable(vm_tests vm/guest.cc vm/launcher_test.cc vm/isolation_test.cc vm/worker_test.cc)
+target_link_libraries(vm_tests PRIVATE gb_test_main gb_test_sandbox gb_worker)
+add_dependencies(vm_tests programs)
+add_test(NAME vm COMMAND vm_tests --min-duration 5)
+add_test(NAME demo-vm COMMAND ${PROJECT_SOURCE_DIR}/dev demo --vm)
+set_tests_properties(vm demo-vm PROPERTIES TIMEOUT 2400)

@@ -1,11 +1,14 @@
 """Builds, runs and tests Glovebox on this machine."""
 
 import argparse
+import contextlib
 import os
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+from deploy.vm import image
 
 from . import packages, system, testing
 from .build import build
@@ -13,17 +16,44 @@ from .console import DevError, say, step
 from .demo import Demo
 from .places import Places, become_invoking_user
 from .stack import Stack, exports
+from .vm_stack import VmStack
 
 
 def _install(options: argparse.Namespace, extra: Iterable[str] = ()) -> Places:
     """Installs what is missing, then gives up root if it came from sudo."""
-    changes = system.plan([*packages.BUILD, *extra], own_engine=options.engine is None)
+    if options.vm and options.engine:
+        raise DevError("a worker VM has its own engine; leave out --engine")
+    wanted = [*packages.BUILD, *extra, *(packages.VM if options.vm else ())]
+    changes = system.plan(wanted, own_engine=not (options.engine or options.vm))
     if options.dry_run:
         system.describe(changes)
         raise SystemExit(0)
     system.apply(changes, ask=not options.yes)
     become_invoking_user()
     return Places.find()
+
+
+@contextlib.contextmanager
+def _on_host(places: Places, engine: str | None) -> Iterator[Demo]:
+    stack = Stack(places, places.state)
+    with stack.borrowed():
+        yield Demo(places.build / "bin/glovebox", stack.up(engine))
+
+
+@contextlib.contextmanager
+def _in_vm(places: Places) -> Iterator[Demo]:
+    vm = VmStack(places)
+    variables = vm.start()
+    try:
+        demo = Demo(places.build / "bin/glovebox", variables)
+        demo.show_status()
+        yield demo
+        demo.finish_job()
+        if not vm.has_vanished(variables):
+            raise DevError("the VM did not power off by itself")
+        print("The VM and its storage are gone.")
+    finally:
+        vm.stop(variables["GLOVEBOX_WORKER"])
 
 
 def _demo(options: argparse.Namespace) -> int:
@@ -33,20 +63,31 @@ def _demo(options: argparse.Namespace) -> int:
         raise DevError(f"{options.repository} is not a folder; name a Git checkout")
     places = _install(options)
     build(places, tests=False)
-    stack = Stack(places, places.state)
-    with stack.borrowed():
-        demo = Demo(places.build / "bin/glovebox", stack.up(options.engine))
+    with _in_vm(places) if options.vm else _on_host(places, options.engine) as demo:
         if options.repository:
             return demo.run_own(options.repository, options.command)
         demo.fix_sample_bug()
-    print('\nTo use Glovebox yourself, run: eval "$(./dev up)"; glovebox --help')
+    up = "./dev up --vm" if options.vm else "./dev up"
+    print(f'\nTo use Glovebox yourself, run: eval "$({up})"; glovebox --help')
     return 0
 
 
 def _up(options: argparse.Namespace) -> int:
     places = _install(options)
     build(places, tests=False)
-    print(exports(Stack(places, places.state).up(options.engine), places.build / "bin"), end="")
+    variables = (
+        VmStack(places).up() if options.vm else Stack(places, places.state).up(options.engine)
+    )
+    print(exports(variables, places.build / "bin"), end="")
+    return 0
+
+
+def _vm_image(options: argparse.Namespace) -> int:
+    places = _install(options)
+    build(places, tests=False)
+    print(image.build(places.cache, places.build, options.refresh), flush=True)
+    for archive in options.image:
+        VmStack(places).preload(archive)
     return 0
 
 
@@ -55,12 +96,13 @@ def _down(_: argparse.Namespace) -> int:
     places = Places.find()
     with step("Stopping what ./dev started from this checkout"):
         Stack(places, places.state).down()
+        VmStack(places).down()
     return 0
 
 
 def _test(options: argparse.Namespace) -> int:
     suites = options.suites or testing.SUITES
-    places = _install(options, packages.TEST)
+    places = _install(options, (*packages.TEST, *packages.VM))
     env = testing.environment(places, suites, options.only, options.full)
     build(places, tests=True)
     testing.run_suites(places, suites, env, options.engine)
@@ -69,6 +111,7 @@ def _test(options: argparse.Namespace) -> int:
 
 def _uninstall(_: argparse.Namespace) -> int:
     places = Places.find()
+    VmStack(places).stop_all()
     for state in places.state_root.glob("*/"):
         with step(f"Stopping and deleting {state}"):
             stack = Stack(places, state)
@@ -95,12 +138,24 @@ def _parser() -> argparse.ArgumentParser:
         ("up", _up, True, 'start a private engine and daemon; use as eval "$(./dev up)"'),
         ("down", _down, False, "stop what `up` started"),
         ("test", _test, True, "install what is missing, build, lint, and run the tests"),
+        ("vm-image", _vm_image, True, "build the worker VM's image, and print its folder"),
         ("uninstall", _uninstall, False, "undo all that ./dev did, except installing packages"),
     ):
         made[name] = commands.add_parser(
             name, help=summary, description=summary, parents=[shared] if installs else []
         )
-        made[name].set_defaults(action=action)
+        made[name].set_defaults(action=action, vm=name == "vm-image")
+    for name in ("demo", "up"):
+        made[name].add_argument("--vm", action="store_true", help="in a worker VM, with no waivers")
+    made["vm-image"].add_argument(
+        "--image",
+        metavar="ARCHIVE",
+        action="append",
+        default=[],
+        type=Path,
+        help="also make this image's disk",
+    )
+    made["vm-image"].add_argument("--refresh", action="store_true", help="take security updates")
     made["demo"].usage = "./dev demo [FLAGS] [DIR -- COMMAND...]"
     made["demo"].add_argument(
         "repository",

@@ -130,6 +130,14 @@ class Demo:
                 )
                 self._take_report(session, Path(scratch))
 
+    def finish_job(self) -> None:
+        _heading("Finish the job, which powers the VM off")
+        self._glovebox("finish")
+
+    def show_status(self) -> None:
+        _heading("The worker, over mutual TLS")
+        _expect(b"waivers      none" in self._glovebox("status"), "no waivers")
+
     def run_own(self, repository: Path, command: list[str]) -> int:
         """Runs `command` on the user's repository, and returns its exit status."""
         with self._session(repository) as session:

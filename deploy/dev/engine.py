@@ -94,12 +94,15 @@ class PrivateEngine:
                 scope += ["--property=Delegate=yes", "env", f"XDG_RUNTIME_DIR={self._run}"]
             # The engine gets an empty network namespace, so nothing that it starts has a route
             # out, and private copies of /etc and /run, without another engine's entries.
+            # AppArmor is hidden: a rootless engine cannot load a profile, and fails if it tries.
             argv = [
                 *scope,
                 *("rootlesskit", f"--state-dir={self._run}/rootlesskit", "--net=host"),
                 *("--copy-up=/etc", "--copy-up=/run", "--propagation=rslave"),
                 *("unshare", "--net", "sh", "-c"),
-                'rm -f /run/docker /run/containerd /run/xtables.lock /etc/docker && exec "$@"',
+                "rm -f /run/docker /run/containerd /run/xtables.lock /etc/docker && "
+                "{ [ ! -d /sys/kernel/security/apparmor ] || "
+                'mount -t tmpfs none /sys/kernel/security; } && exec "$@"',
                 *("sh", "dockerd", "--iptables=false", "--ip6tables=false", "--bridge=none"),
             ]
             self.service.start(as_user(self.user, argv, env), lambda: answers(self.address))
@@ -108,5 +111,5 @@ class PrivateEngine:
         """Deletes the engine's data, which only its user namespace can do."""
         self.service.stop()
         if self._home.exists():
-            erase = ["rootlesskit", "find", self._home, "-mindepth", "1", "-delete"]
+            erase = ["rootlesskit", "find", str(self._home), "-mindepth", "1", "-delete"]
             capture(as_user(self.user, erase, {}))

@@ -74,7 +74,7 @@ def lint(places: Places, env: Mapping[str, str]) -> None:
     """Needs a finished build, with the tests."""
     for argv in (
         ["clang-format", "--dry-run", "--Werror", *_sources("*.cc", "*.h")],
-        ["shellcheck", "dev", ".ci/run", *_sources("*.sh")],
+        ["shellcheck", "dev", ".ci/run", "deploy/vm/build", *_sources("*.sh")],
         ["buf", "lint", "proto"],
         ["ruff", "check", "--no-cache", "."],
         ["ruff", "format", "--no-cache", "--check", *_sources("*.py")],

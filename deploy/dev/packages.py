@@ -32,6 +32,7 @@ BUILD = (
     "ripgrep",
     "uidmap",
 )
+VM = ("e2fsprogs", "qemu-system-x86", "squashfs-tools")
 TEST = ("catch2", "clang-format", "clang-tidy", "mypy", "shellcheck")
 
 

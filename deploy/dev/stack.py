@@ -25,6 +25,10 @@ def exports(variables: Mapping[str, str], programs: Path) -> str:
     else:
         path = dict.fromkeys([str(programs), *os.environ["PATH"].split(":")])
         lines = [f"export PATH={shlex.quote(':'.join(path))}\n"]
+    # Nothing may be left pointing at the other kind of daemon.
+    others = ("AGENT_ADDRESS", "DEV_ENGINE", "DEV_PID", "TASK_ID", "TLS_DIR", "WORKER")
+    stale = {f"GLOVEBOX_{name}": "" for name in others if f"GLOVEBOX_{name}" in os.environ}
+    variables = stale | dict(variables)
     lines += [f"export {name}={shlex.quote(value)}\n" for name, value in variables.items()]
     return "".join(lines)
 

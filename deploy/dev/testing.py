@@ -5,15 +5,16 @@ import os
 from collections.abc import Sequence
 
 from deploy.images import development
+from deploy.vm import image
 
 from . import lint, tools
 from .console import DevError, run, step
 from .places import Places
 from .stack import Stack
 
-SUITES = ("lint", "dev", "unit", "integration", "bench", "demo")
+SUITES = ("lint", "dev", "unit", "integration", "bench", "demo", "vm", "demo-vm")
 ON_THE_ENGINE = {"integration", "bench", "demo"}
-WITH_TOOLS = {"lint", "integration"}
+WITH_TOOLS = {"lint", "integration", "vm"}
 
 
 def environment(
@@ -22,7 +23,7 @@ def environment(
     """Checks the choice of suites and finds their tools, before the build rather than after."""
     if unknown := set(suites) - set(SUITES):
         raise DevError(f"there is no suite {min(unknown)}; choose from {', '.join(SUITES)}")
-    if only and (len(suites) != 1 or suites[0] in ("lint", "dev", "demo")):
+    if only and (len(suites) != 1 or suites[0] in ("lint", "dev", "demo", "demo-vm")):
         raise DevError("--only needs one C++ suite, as in: ./dev test unit --only '[patch]'")
     env = {
         **os.environ,
@@ -40,8 +41,12 @@ def run_suites(
     stack = Stack(places, places.state)
     needs_engine = ON_THE_ENGINE.intersection(suites)
     with stack.borrowed() if needs_engine else contextlib.nullcontext():
-        if needs_engine:
+        if needs_engine or "vm" in suites:
             env["GLOVEBOX_TEST_IMAGE"] = str(development.archive(places.cache))
+        if "vm" in suites:
+            env["GLOVEBOX_VM_IMAGE"] = str(image.build(places.cache, places.build))
+            env["GLOVEBOX_WORKER_HOME"] = str(places.cache / "worker")
+        if needs_engine:
             env["GLOVEBOX_TEST_ENGINE"] = stack.start_engine(engine)
         for name in suites:
             if name == "lint":

@@ -15,7 +15,8 @@ def path_with_tools(cache: Path) -> str:
     path = f"{os.environ['PATH']}:{prefix / 'bin'}"
     missing = [name for name in NAMES if not shutil.which(name, path=path)]
     if missing:
-        installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+        installers = (name for name in ("micromamba", "mamba", "conda") if shutil.which(name))
+        installer = next(installers, None)
         if installer is None:
             raise DevError(
                 f"the tests need {', '.join(missing)}, which Debian does not package. Put them on "

@@ -42,7 +42,9 @@ def bootstrap(tar: Path, packages: Sequence[str], hooks: Sequence[str] = ()) -> 
             *(f"--dpkgopt=path-exclude={pattern}" for pattern in _UNWANTED),
             "--dpkgopt=path-include=/usr/share/doc/*/copyright",
             *(f"--customize-hook={hook}" for hook in (*hooks, forget_host)),
-            *(SUITE, tar, *_sources()),
+            SUITE,
+            tar,
+            *_sources(),
         ],
         env={**os.environ, "TMPDIR": "/var/tmp"},
     )

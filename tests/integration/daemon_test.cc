@@ -149,6 +149,57 @@ TEST_CASE("Promise 6: sessions, commands, stdin, sources and the lease are bound
   }
 }
 
+TEST_CASE("A single-job daemon exits when its job is finished, expires or never comes",
+          "[daemon]") {
+  DaemonOptions options{.waivers = R"("cgroup-limits", "disk-quota", "storage-encryption")",
+                        .root_keys = "exit_after_job = true"};
+  const std::string ending = GENERATE("finished", "expired", "unused");
+  options.more = ending == "finished" ? "" : "[limits]\nlease = '5s'";
+  Daemon daemon(options);
+  if (ending != "unused") Must(daemon.Create(GitRepo()));
+  if (ending == "finished") CHECK(daemon.Cli({"finish"}).status == 0);
+  CHECK(Eventually([&] { return !std::filesystem::exists(daemon.address().substr(7)); }));
+  CHECK(daemon.Stop(SIGTERM) == 0);
+  CHECK(daemon.Owned().empty());
+}
+
+TEST_CASE("finish closes one task's sessions, and a single-job worker then stays ended",
+          "[daemon]") {
+  v1::CreateSessionRequest request;
+  request.set_task_id("finishing");
+  const Sandbox mine(SharedDaemon().client(), {}, request);
+  const Sandbox others(SharedDaemon().client());
+  CheckError(SharedDaemon().client().FinishJob(""), Reason::kBadRequest, "--task-id");
+  CHECK(Must(SharedDaemon().client().FinishJob("finishing")).closed_sessions() == 1);
+  CheckError(mine.Diff(), Reason::kSessionNotFound);
+  Must(others.Diff());
+
+  Daemon single({.waivers = R"("cgroup-limits", "disk-quota", "storage-encryption")"});
+  Must(single.Create(others.repo(), request));
+  Must(single.client().FinishJob(""));
+  single.Stop(SIGTERM);
+  single.Start();
+  CheckError(single.Create(others.repo(), request), Reason::kJobEnded);
+  CheckError(single.client().FinishJob("another"), Reason::kOtherTask);
+}
+
+TEST_CASE("TCP cannot be configured without mutual TLS", "[daemon]") {
+  const ProcessResult refused =
+      Must(RunProcess({{BuildPath("bin/gloveboxd"), "--config", "/dev/stdin"}},
+                      "state_dir = '/x'\n[engine]\naddress = 'unix:///x'\n[listen.tcp]\naddress = "
+                      "'127.0.0.1:7443'\ncertificate = '/c'\nkey = '/k'\n"));
+  CHECK(refused.status == 1);
+  CHECK_THAT(refused.err, Contains(":4: `listen.tcp.client_ca`") && Contains("mutual TLS"));
+}
+
+TEST_CASE("doctor says how to fix what is waived or fails", "[daemon]") {
+  CHECK_THAT(SharedDaemon().Cli({"doctor"}).out,
+             Contains("WAIVED  disk-quota") && Contains("to fix: mount a filesystem"));
+  const ProcessResult failing = Daemon({.waivers = R"("cgroup-limits")"}).Cli({"doctor"});
+  CHECK(failing.status == 1);
+  CHECK_THAT(failing.out, Contains("FAILED  storage-encryption"));
+}
+
 TEST_CASE("Promise 8: the daemon loads neither libgit2 nor libarchive", "[daemon]") {
   const auto libraries = [](const char* program) {
     return Must(RunProcess({{"ldd", BuildPath(program)}})).out;

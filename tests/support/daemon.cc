@@ -41,8 +41,9 @@ Daemon::Daemon(const DaemonOptions& options) : folder_(Must(TempFolder::Create()
   const std::string engine =
       options.engine.empty() ? RequiredVariable("GLOVEBOX_TEST_ENGINE") : options.engine;
   Put(config_file(),
-      absl::StrCat("state_dir = '", folder_.path(), "/state'\nwaivers = [", options.waivers,
-                   "]\n[engine]\naddress = '", engine, "'\n", options.engine_keys, "\n[images]\n",
+      absl::StrCat(options.root_keys, "\nstate_dir = '", folder_.path(), "/state'\nwaivers = [",
+                   options.waivers, "]\n[engine]\naddress = '", engine, "'\n", options.engine_keys,
+                   "\n[images]\n",
                    options.image_keys ? *options.image_keys : "allow = ['" + DevImage() + "']",
                    "\n", options.more, "\n"));
   Start();

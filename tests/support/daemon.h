@@ -20,6 +20,7 @@ struct DaemonOptions {
   std::string engine = {};  // Default: the real one.
   // What a development host may lack, and so that tests can share a daemon.
   std::string waivers = R"("cgroup-limits", "disk-quota", "storage-encryption", "shared-worker")";
+  std::string root_keys = {};
   std::string engine_keys = {};
   std::optional<std::string> image_keys = std::nullopt;  // Default: allow the development image.
   std::string more = {};                                 // Further tables.

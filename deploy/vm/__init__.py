@@ -1,0 +1,1 @@
+"""The builder of the worker VM's image."""

@@ -1,0 +1,158 @@
+"""Builds the worker VM's kernel, initrd and read-only root, each cached by its inputs.
+
+The root is Debian packages, the files below `files/`, and this build's programs. It holds no key,
+no image and no setting of any job: the launcher supplies those at each boot.
+"""
+
+import fcntl
+import platform
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from pathlib import Path
+
+from deploy.dev.console import DevError, step
+from deploy.dev.daemon import PROGRAMS
+from deploy.dev.obstacles import os_release
+from deploy.images import debian
+
+FILES = Path(__file__).with_name("files")
+PACKAGES = (
+    *("linux-image-cloud-amd64", "tiny-initramfs", "kmod", "systemd", "systemd-sysv"),
+    *("dbus-user-session", "libpam-systemd", "iproute2", "cryptsetup-bin", "e2fsprogs"),
+    *("docker.io", "rootlesskit", "uidmap"),
+    # What gloveboxd and glovebox load.
+    *("libarchive13", "libcurl4", "libgit2-1.5", "libgrpc++1.51", "libspdlog1.10"),
+    "libtomlplusplus3",
+)
+MASKED = (
+    *("docker.service", "docker.socket", "containerd.service"),  # Only the rootless engine runs.
+    *("getty.target", "rescue.service", "emergency.service", "ctrl-alt-del.target"),  # No login.
+    *("timers.target", "systemd-random-seed.service", "systemd-update-utmp.service"),
+    *("e2scrub_reap.service", "systemd-remount-fs.service"),
+)
+HOOKS = (
+    'chroot "$1" groupadd --gid 1002 glovebox-agent',
+    'chroot "$1" useradd --uid 1000 -G glovebox-agent -m -s /usr/sbin/nologin worker',
+    'chroot "$1" useradd --uid 1001 -G glovebox-agent -M -K SUB_UID_COUNT=0 -K SUB_GID_COUNT=0 '
+    "-s /usr/sbin/nologin agent",
+    f'chroot "$1" systemctl mask {" ".join(MASKED)}',
+    'mkdir -p "$1"/var/lib/systemd/linger "$1"/var/lib/worker "$1"/var/lib/glovebox',
+    'touch "$1"/var/lib/systemd/linger/worker',
+    'chroot "$1" sh -c \'mktirfs -o /boot/initrd -m no -M no '
+    "--include-modules=virtio_mmio,virtio_blk,squashfs $(ls /lib/modules)'",
+    'mv "$1"/boot/vmlinuz-* "$1"/boot/kernel',
+)
+ENABLED = {
+    "etc/systemd/system/multi-user.target.wants/gloveboxd.service": "../gloveboxd.service",
+    "etc/systemd/user/default.target.wants/docker.service": "../docker.service",
+}
+
+
+def _base(folder: Path) -> Path:
+    path = folder / f"base-{debian.content_key([debian.SUITE, *PACKAGES, *HOOKS])}.tar"
+    if not path.exists():
+        with step("Building the VM's system from Debian packages (about two minutes)"):
+            debian.bootstrap(folder / "partial.tar", PACKAGES, HOOKS)
+            (folder / "partial.tar").rename(path)
+    return path
+
+
+def _copy_base(base: Path, root: tarfile.TarFile, skip: set[str], boot_folder: Path) -> None:
+    with tarfile.open(base) as source:
+        for member in source:
+            name = member.name.removeprefix("./")
+            content = source.extractfile(member) if member.isreg() else None
+            if content and name in ("boot/kernel", "boot/initrd"):
+                (boot_folder / Path(name).name).write_bytes(content.read())
+            elif name not in skip and name != "." and not name.startswith("boot/"):
+                member.pax_headers = {}
+                root.addfile(member, content)
+
+
+def _add(root: tarfile.TarFile, name: str, source: Path) -> None:
+    member = tarfile.TarInfo(name)
+    member.size = source.stat().st_size
+    member.mode = 0o755 if source.stat().st_mode & 0o100 else 0o644
+    with source.open("rb") as content:
+        root.addfile(member, content)
+
+
+def _assemble(base: Path, files: dict[str, Path], folder: Path) -> None:
+    with tarfile.open(folder / "root.tar", "w", format=tarfile.GNU_FORMAT) as root:
+        _copy_base(base, root, {*files, *ENABLED}, folder)
+        for name, source in files.items():
+            _add(root, name, source)
+        for name, target in ENABLED.items():
+            link = tarfile.TarInfo(name)
+            link.type, link.linkname = tarfile.SYMTYPE, target
+            root.addfile(link)
+    # Not compressed: under emulation, unpacking would double the time to boot.
+    with (folder / "root.tar").open("rb") as tar:
+        flags = [
+            "-quiet",
+            "-no-progress",
+            "-noI",
+            "-noD",
+            "-noF",
+            "-no-xattrs",
+            "-root-mode",
+            "755",
+        ]
+        flags += ["-root-uid", "0", "-root-gid", "0"]
+        if subprocess.run(
+            ["sqfstar", *flags, folder / "root.img"], stdin=tar, stdout=2, check=False
+        ).returncode:
+            raise DevError("sqfstar could not write the VM's root; its output is above")
+    (folder / "root.tar").unlink()
+
+
+def build(cache: Path, programs: Path, refresh: bool = False) -> Path:
+    """Returns the image's folder, which `cache`/vm/current then links to.
+
+    With `refresh` the packages are fetched anew, which is how the guest gets security updates.
+    """
+    if (
+        platform.machine() != "x86_64"
+        or os_release(Path("/")).get("VERSION_CODENAME") != debian.SUITE
+    ):
+        raise DevError(
+            "the VM runs this host's build on Debian 12, so build it on x86-64 Debian 12"
+        )
+    folder = cache / "vm"
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:  # Checkouts share the cache.
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if refresh:
+            for old in folder.glob("base-*.tar"):
+                old.unlink()
+        return _build(folder, programs)
+
+
+def _build(folder: Path, programs: Path) -> Path:
+    base = _base(folder)
+    edition = f"{base.name}@{base.stat().st_mtime_ns}"
+    files = {
+        str(path.relative_to(FILES)): path for path in sorted(FILES.rglob("*")) if path.is_file()
+    }
+    files |= {f"usr/local/{name}": programs / name for name in (*PROGRAMS, "bin/glovebox")}
+    image = (
+        folder / f"image-{debian.content_key([edition, Path(__file__), *files, *files.values()])}"
+    )
+    if not image.exists():
+        with step("Assembling the VM's image"), tempfile.TemporaryDirectory(dir=folder) as scratch:
+            partial = Path(scratch, "image")
+            partial.mkdir()
+            _assemble(base, files, partial)
+            # All that a disk of preloaded images depends on, so that those outlive other changes.
+            toolbox = programs / "libexec/glovebox/toolbox.tar.sha256"
+            (partial / "engine-key").write_text(debian.content_key([base.name, toolbox]))
+            partial.rename(image)
+    image.touch()
+    # A running VM has its files open, so it does not miss them.
+    for old in sorted(folder.glob("image-*"), key=lambda path: path.stat().st_mtime)[:-4]:
+        shutil.rmtree(old)
+    (folder / "current").unlink(missing_ok=True)
+    (folder / "current").symlink_to(image.name)
+    return image

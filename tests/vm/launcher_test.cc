@@ -1,0 +1,88 @@
+// The launcher's failures. These VMs end before they have booted.
+#include <csignal>
+#include <filesystem>
+
+#include "tests/vm/guest.h"
+
+namespace glovebox::test {
+namespace {
+
+using Catch::Contains;
+
+// A home of its own, which shares the cached disks.
+class Home {
+ public:
+  Home() {
+    Must(worker::LocalWorkers(LocalOptionsForTests()).Preload(SpecForTests(), Deadline::Never()));
+    std::filesystem::create_directory_symlink(LocalOptionsForTests().home + "/disks",
+                                              path() + "/disks");
+  }
+  const std::string& path() const { return folder_.path(); }
+  std::vector<std::string> Start(const std::vector<std::string>& flags) const {
+    std::vector<std::string> argv = {
+        BuildPath("bin/glovebox"),       "worker", "start", "--home", path(), "--image",
+        SpecForTests().image_archives[0]};
+    argv.insert(argv.end(), flags.begin(), flags.end());
+    return argv;
+  }
+  bool HasVm() const { return !ProcessesWith(path() + "/workers/").empty(); }
+  bool IsClean() const { return !HasVm() && std::filesystem::is_empty(path() + "/workers"); }
+
+ private:
+  TempFolder folder_ = Must(TempFolder::Create());
+};
+
+TEST_CASE("A VM does not outlive its lifetime, an interrupted launcher or a stop", "[launcher]") {
+  const Home home;
+  const int signal = GENERATE(SIGKILL, SIGINT, 0);
+  Subprocess launcher =
+      Must(Subprocess::Start({home.Start({"--lifetime", signal == SIGKILL ? "4s" : "10m"})}));
+  std::string qemu;
+  REQUIRE(Eventually([&] {
+    for (const worker::Worker& worker : worker::LocalWorkers({home.path()}).List())
+      qemu = QemuPidOf(worker);
+    return !qemu.empty();
+  }));
+  if (signal != 0) {
+    launcher.Signal(signal);
+  } else {
+    worker::LocalWorkers workers({home.path()});
+    Must(workers.Release(workers.List().at(0).id));
+  }
+  CHECK(launcher.Wait() == (signal == SIGKILL ? 137 : 1));
+  CHECK(Eventually([&] {
+    return home.IsClean() && ReadFile("/proc/" + qemu + "/cmdline").value_or("").empty();
+  }));
+}
+
+TEST_CASE("A failed boot keeps its console log, and nothing else", "[launcher]") {
+  const Home home;
+  const std::string broken = home.path() + "/broken";
+  Put(broken + "/root.img", std::string(1 << 20, '\0'));
+  for (const char* name : {"/kernel", "/initrd", "/engine-key"}) {
+    std::filesystem::create_symlink(LocalOptionsForTests().vm_image + name, broken + name);
+  }
+  const ProcessResult failed = Must(RunProcess({home.Start({"--vm-image", broken})}));
+  CHECK(failed.status == 1);
+  CHECK(failed.out.empty());
+  const std::string log = std::filesystem::directory_iterator(home.path() + "/logs")->path();
+  CHECK_THAT(failed.err,
+             Contains("WORKER_FAILED") && Contains(log) && !Contains("to load the images"));
+  CHECK_THAT(Must(ReadFile(log)), Contains("Kernel panic"));
+  CHECK(home.IsClean());
+}
+
+TEST_CASE("Bad options are refused before anything boots", "[launcher]") {
+  const Home home;
+  for (const auto& [flag, words] : Files{{"--memory=64M", "at least 1 GiB"},
+                                         {"--vm-image=/nonexistent", "deploy/vm/build"},
+                                         {"--image=/nonexistent.tar", "/nonexistent.tar"},
+                                         {"--listen=localhost", "IPv4"}}) {
+    const ProcessResult refused = Must(RunProcess({home.Start({flag})}));
+    CHECK(refused.status == 1);
+    CHECK_THAT(refused.err, Contains(words) && !Contains("booting"));
+  }
+}
+
+}  // namespace
+}  // namespace glovebox::test

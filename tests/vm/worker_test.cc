@@ -1,0 +1,151 @@
+// The worker as a machine: its port, its users, its launcher and its end. The last test ends it.
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/escaping.h"
+#include "client/source/checkout.h"
+#include "client/worker/boot_disk.h"
+#include "tests/vm/guest.h"
+
+namespace glovebox::test {
+namespace {
+
+using Catch::Contains;
+
+ProcessResult Cli(std::vector<std::string> argv) {
+  argv.insert(argv.begin(), BuildPath("bin/glovebox"));
+  return Must(RunProcess({argv}));
+}
+
+TEST_CASE("The control port needs this worker's client certificate", "[worker]") {
+  const client::Endpoint& own = Guest::Get().worker().endpoint;
+  const TempFolder scratch = Must(TempFolder::Create());
+  const std::string foreign = scratch.path() + "/tls";
+  Must(worker::MakeBootDisk({}, foreign));
+  const auto list = [&](std::vector<std::string> argv) {
+    argv.insert(argv.begin(), {"grpcurl", "-connect-timeout", "20"});
+    argv.insert(argv.end(), {own.address, "list"});
+    return Must(RunProcess({argv})).out;
+  };
+  const auto keys = [&](const std::string& folder) {
+    return std::vector<std::string>{
+        "-cacert", own.tls_folder + "/ca.crt", "-cert",      folder + "/client.crt",
+        "-key",    folder + "/client.key",     "-authority", client::kWorkerName};
+  };
+  CHECK_THAT(list(keys(own.tls_folder)), Contains("glovebox.v1.SessionService"));
+  CHECK(list({"-cacert", own.tls_folder + "/ca.crt"}).empty());
+  CHECK(list(keys(foreign)).empty());
+  CHECK(list({"-plaintext"}).empty());
+  CHECK(own.address.starts_with("127.0.0.1:"));
+
+  INFO("nor does the client accept another worker, though that one would accept the client");
+  for (const char* name : {"/client.crt", "/client.key"})
+    Put(foreign + name, Must(ReadFile(own.tls_folder + name)));
+  CheckError(Must(client::Client::Connect({own.address, foreign}))->ListSessions(),
+             Reason::kDaemonUnavailable, "--tls-dir");
+  CheckError(client::Client::Connect({own.address}), Reason::kBadRequest, "GLOVEBOX_TLS_DIR");
+
+  INFO("and the client's key never enters the VM");
+  const auto found = [&](const std::string& file) {
+    const std::string pem = Must(ReadFile(own.tls_folder + file));
+    return Guest::Get().RootOut("grep -cF -e '" + pem.substr(pem.find('\n') + 66, 64) +
+                                "' /dev/vdb || true");
+  };
+  CHECK(found("/client.crt") != "0");
+  CHECK(found("/client.key") == "0");
+}
+
+TEST_CASE("Promise 2: a worker refuses a second task", "[worker]") {
+  v1::CreateSessionRequest request;
+  request.set_task_id("another");
+  CheckError(CreateFromRepository(Guest::Get().client(), {GitRepo().path()}, request),
+             Reason::kOtherTask);
+  CheckError(Guest::Get().client().FinishJob("another"), Reason::kOtherTask);
+}
+
+TEST_CASE(
+    "Promise 9: the agent's user reaches its socket, and not the control socket or the engine",
+    "[worker]") {
+  const Guest& guest = Guest::Get();
+  const auto as = [&](const std::string& user, const std::string& command) {
+    return guest.Root("setpriv --reuid " + user + " --regid $(id -g " + user + ") --init-groups " +
+                      command);
+  };
+  const std::string read =
+      "glovebox read " + guest.box().id() + " README --address unix:///run/glovebox/";
+  CHECK(as("agent", read + "agent/grpc.sock").out == "hello");
+  CHECK_THAT(as("nobody", read + "agent/grpc.sock").out, Contains("Permission denied"));
+  CHECK_THAT(as("agent", read + "control/grpc.sock").out, Contains("Permission denied"));
+  CHECK(as("worker", read + "control/grpc.sock").out == "hello");
+  for (const char* path : {"/run/user/1000/docker.sock", "/run/glovebox-boot/server.key"}) {
+    CHECK_THAT(as("agent", std::string("stat ") + path).out, Contains("Permission denied"));
+    CHECK(as("worker", std::string("stat ") + path).status == 0);
+  }
+  CHECK_THAT(as("agent", "cat /var/lib/worker/docker/volumes/" + guest.box().id() +
+                             "-workspace/_data/README")
+                 .out,
+             Contains("Permission denied"));
+}
+
+TEST_CASE("The image has a read-only root and no way to log in, and QEMU is confined", "[worker]") {
+  const Guest& guest = Guest::Get();
+  CHECK_THAT(guest.Root("touch /etc/x").out, Contains("Read-only file system"));
+  CHECK(guest.RootOut(
+            "cut -d: -f2 /etc/shadow | tr -d '!*\\n'; grep -c '^[^:]*::' /etc/shadow || true") ==
+        "0");
+  CHECK(guest.RootOut("cat /proc/[0-9]*/comm | grep -cE 'getty|sshd|^login' || true") == "0");
+  CHECK(guest.RootOut("ss -Hltn | tr -s ' ' | cut -d ' ' -f 4 | sed 's/.*://'") == "7443");
+  CHECK_THAT(
+      guest.RootOut("cat /proc/$(systemctl show -P MainPID gloveboxd)/status"),
+      Contains("Uid:\t1000\t") && Contains("CapBnd:\t0000000000000000") && Contains("Seccomp:\t2"));
+  CHECK_THAT(
+      Must(ReadFile("/proc/" + guest.QemuPid() + "/status")),
+      !Contains("Uid:\t0\t") && Contains("CapEff:\t0000000000000000") && Contains("Seccomp:\t2"));
+}
+
+TEST_CASE("doctor prints each gate and what it observed", "[worker]") {
+  const client::Endpoint& endpoint = Guest::Get().worker().endpoint;
+  const ProcessResult doctor =
+      Cli({"doctor", "--address", endpoint.address, "--tls-dir", endpoint.tls_folder});
+  CHECK(doctor.status == 0);
+  CHECK_THAT(doctor.out,
+             Contains("memory.swap.max 0") && Contains("Waivers: none") && !Contains("FAILED"));
+}
+
+TEST_CASE("On a host with systemd and cgroup v2, ./dev up needs no cgroup-limits waiver",
+          "[worker]") {
+  const ProcessResult tar = Must(
+      RunProcess({{"tar", "-czf", "-", "-C", SourcePath(""), "deploy", "tests/vm/dev_up.py"}}));
+  const std::string status = Guest::Get().RootOut(absl::StrCat(
+      "set -e; mkdir /run/checkout; cd /run/checkout; echo ", absl::Base64Escape(tar.out),
+      " | base64 -d | tar -xz\n",
+      // The VM stands in for a laptop: it gets a writable /etc and /var, and the image's Python.
+      "for d in etc var/lib/systemd; do mkdir -p /run/up/$d /run/work/$d\n"
+      "  mount -t overlay -o lowerdir=/$d,upperdir=/run/up/$d,workdir=/run/work/$d overlay /$d; "
+      "done\n"
+      "usr=$(dirname $(dirname $(ls /var/lib/worker/docker/overlay2/*/diff/usr/bin/python3.11)))\n"
+      "PYTHONHOME=$usr LD_LIBRARY_PATH=$usr/lib/x86_64-linux-gnu PYTHONPATH=. $usr/bin/python3.11 "
+      "-B tests/vm/dev_up.py"));
+  INFO(status);
+  const auto report = nlohmann::json::parse(status.substr(status.rfind('\n') + 1));
+  CHECK(report.at("waivers") ==
+        nlohmann::json{"disk-quota", "storage-encryption", "shared-worker"});
+  CHECK(report.at("gates").back().at("name") == "container-limits");
+  CHECK(report.at("gates").back().at("passed") == true);
+}
+
+TEST_CASE("When the job is finished, the VM powers off and its storage goes", "[worker]") {
+  const Guest& guest = Guest::Get();
+  const std::string qemu = "/proc/" + guest.QemuPid();
+  CHECK_THAT(Cli({"worker", "list"}).out, Contains(guest.worker().id));
+  CHECK(Must(guest.client().FinishJob(kTask)).closed_sessions() == 1);
+  const std::filesystem::path folder =
+      std::filesystem::path(guest.worker().endpoint.tls_folder).parent_path();
+  CHECK(Eventually(
+      [&] { return !std::filesystem::exists(qemu) && !std::filesystem::exists(folder); }, 180));
+  CHECK_THAT(Cli({"worker", "list"}).out, !Contains(guest.worker().id));
+  CHECK(Cli({"worker", "stop", guest.worker().id}).status == 0);
+}
+
+}  // namespace
+}  // namespace glovebox::test
