@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "backend/base/paths.h"
+#include "backend/base/units.h"
 #include "backend/wire/frames.h"
 
 namespace glovebox::docker {
@@ -73,7 +74,8 @@ std::vector<Finding> JudgeConfinement(const wire::Confinement& seen, const Conta
       {"container-tmpfs",
        (spec.role == Role::kProbe || AboutEqual(seen.tmp_bytes(), spec.resources.tmp_bytes())) &&
            (shm == 0 || AboutEqual(seen.shm_bytes(), shm)),
-       absl::StrCat("/tmp ", seen.tmp_bytes(), " bytes, /dev/shm ", seen.shm_bytes(), " bytes"),
+       (spec.role == Role::kProbe ? "" : "/tmp " + FormatBytes(seen.tmp_bytes()) + ", ") +
+           "/dev/shm " + FormatBytes(seen.shm_bytes()),
        fix},
       JudgeLimits(seen, spec.resources),
   };

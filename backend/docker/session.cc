@@ -19,7 +19,7 @@ using Use = WorkspaceLock::Use;
 template <typename Message>
 auto PartsTo(Message header, std::string* (Message::*content)(), const MessageSink<Message>& sink) {
   return [header = std::move(header), content, &sink](std::string part) mutable {
-    *(header.*content)() = std::move(part);
+    (header.*content)()->swap(part);
     return sink(std::exchange(header, Message()));
   };
 }

@@ -86,8 +86,11 @@ class PrivateEngine:
             make_folder(self._home, self.user, 0o711)
             make_folder(self._run, self.user, 0o700)
             env = {"HOME": str(self._home), "XDG_RUNTIME_DIR": str(self._run)}
-            scope = []
+            # In a PID namespace of its own, an engine that is killed leaves no process behind.
+            # systemd would not understand its process ids, so it gets a scope there instead.
+            scope, pid_namespace = [], ["--pidns"]
             if obstacles.delegates_cgroups(Path("/")):
+                pid_namespace = []
                 env["DBUS_SESSION_BUS_ADDRESS"] = self._user_bus()
                 runtime_dir = f"XDG_RUNTIME_DIR=/run/user/{self.user.pw_uid}"
                 scope = ["env", runtime_dir, "systemd-run", "--user", "--scope", "--quiet"]
@@ -98,7 +101,7 @@ class PrivateEngine:
             argv = [
                 *scope,
                 *("rootlesskit", f"--state-dir={self._run}/rootlesskit", "--net=host"),
-                *("--copy-up=/etc", "--copy-up=/run", "--propagation=rslave"),
+                *("--copy-up=/etc", "--copy-up=/run", "--propagation=rslave", *pid_namespace),
                 *("unshare", "--net", "sh", "-c"),
                 "rm -f /run/docker /run/containerd /run/xtables.lock /etc/docker && "
                 "{ [ ! -d /sys/kernel/security/apparmor ] || "

@@ -10,8 +10,8 @@ using grpc::ServerContext;
 
 template <typename Response>
 absl::Status Respond(absl::StatusOr<Response> result, Response* response) {
-  if (result.ok()) *response = *std::move(result);
-  return result.status();
+  GB_ASSIGN_OR_RETURN(*response, std::move(result));
+  return absl::OkStatus();
 }
 
 class SessionService final : public v1::SessionService::Service {

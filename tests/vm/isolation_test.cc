@@ -208,9 +208,10 @@ TEST_CASE("Nothing of a job reaches the host's disks unencrypted", "[isolation]"
   Guest& guest = Guest::Get();
   v1::ExecRequest request = Box().Script("echo plain-marker-of-the-job | tee secret");
   (*request.mutable_env())["MARKER"] = "plain-marker-of-the-job";
-  Must(guest.client().Exec(request));
+  REQUIRE(Must(guest.client().Exec(request)).exit_code() == 0);
   const auto count = [&](const std::string& device) {
-    return guest.RootOut("sync; grep -c plain-marker-of-the-job " + device + " || true");
+    return guest.RootOut("sync; dd status=none iflag=direct bs=1M if=" + device +
+                         " | grep -ac plain-marker-of-the-job || true");
   };
   CHECK(count("/dev/mapper/volumes") != "0");
   CHECK(count("/dev/vdd") == "0");

@@ -23,7 +23,7 @@ TEST_CASE("The control port needs this worker's client certificate", "[worker]")
   const std::string foreign = scratch.path() + "/tls";
   Must(worker::MakeBootDisk({}, foreign));
   const auto list = [&](std::vector<std::string> argv) {
-    argv.insert(argv.begin(), {"grpcurl", "-connect-timeout", "20"});
+    argv.insert(argv.begin(), {"grpcurl", "-connect-timeout", "10"});
     argv.insert(argv.end(), {own.address, "list"});
     return Must(RunProcess({argv})).out;
   };
