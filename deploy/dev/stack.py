@@ -27,8 +27,8 @@ def exports(variables: Mapping[str, str], programs: Path) -> str:
         lines = [f"export PATH={shlex.quote(':'.join(path))}\n"]
     # Nothing may be left pointing at the other kind of daemon.
     others = ("AGENT_ADDRESS", "DEV_ENGINE", "DEV_PID", "TASK_ID", "TLS_DIR", "WORKER")
-    stale = {f"GLOVEBOX_{name}": "" for name in others if f"GLOVEBOX_{name}" in os.environ}
-    variables = stale | dict(variables)
+    stale = [f"GLOVEBOX_{name}" for name in others if os.environ.get(f"GLOVEBOX_{name}")]
+    variables = {**variables, **{name: "" for name in stale if name not in variables}}
     lines += [f"export {name}={shlex.quote(value)}\n" for name, value in variables.items()]
     return "".join(lines)
 

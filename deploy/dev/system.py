@@ -3,6 +3,7 @@
 import json
 import os
 import pwd
+import re
 import shutil
 import sys
 from collections.abc import Iterable
@@ -85,11 +86,13 @@ def _account_changes(user: str) -> list[Change]:
         )
     for table in ("subuid", "subgid"):
         if ids := obstacles.free_subordinate_range(ROOT, table, user, uid):
+            entry = f"{user}:{ids.partition('-')[0]}:{obstacles.SUBORDINATE_IDS}"
             changes.append(
                 Change(
                     f"give {user} the subordinate ids {ids} in /etc/{table}",
                     [["touch", f"/etc/{table}"], ["usermod", f"--add-{table}s", ids, user]],
-                    [["usermod", f"--del-{table}s", ids, user]],
+                    # Not usermod, which refuses to take ids from a user who is logged in.
+                    [["sed", "-i", f"/^{re.escape(entry)}$/d", f"/etc/{table}"]],
                 )
             )
     return changes

@@ -69,3 +69,11 @@ class ExportsTest(unittest.TestCase):
     def test_under_sudo_the_shell_keeps_its_own_path(self) -> None:
         found = self.evaluated({"PATH": "/sbin", "SUDO_UID": "1000"})
         self.assertEqual(found, [self.AWKWARD, "/my $bin:/own"])
+
+    def test_variables_of_the_other_kind_of_daemon_are_emptied(self) -> None:
+        earlier = {"PATH": "/a", "GLOVEBOX_AGENT_ADDRESS": "old", "GLOVEBOX_TASK_ID": "old"}
+        with mock.patch.dict(os.environ, earlier, clear=True):
+            lines = stack.exports({"GLOVEBOX_TASK_ID": "new"}, Path("/bin")).splitlines()
+        self.assertEqual(
+            lines[1:], ["export GLOVEBOX_TASK_ID=new", "export GLOVEBOX_AGENT_ADDRESS=''"]
+        )
