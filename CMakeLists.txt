@@ -3,6 +3,7 @@ project(glovebox VERSION 0.1.0 LANGUAGES C CXX)
 
 option(GLOVEBOX_TESTS "Build the tests and the benchmark" OFF)
 option(GLOVEBOX_WERROR "Treat compiler warnings as errors" OFF)
+set(GLOVEBOX_SANITIZE "" CACHE STRING "Sanitizers for the daemon and the reaper, as for -fsanitize=")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -11,6 +12,13 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
   set(CMAKE_BUILD_TYPE Release)
   set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+endif()
+if(GLOVEBOX_SANITIZE)
+  # NDEBUG stays: the system's Abseil and Protobuf were built with it.
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -gline-tables-only -DNDEBUG")
+  add_compile_options(-fsanitize=${GLOVEBOX_SANITIZE} -fno-sanitize-recover=all
+    -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${GLOVEBOX_SANITIZE})
 endif()
 # The build folder has the installed layout: gloveboxd finds its guest programs beside bin/.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
@@ -35,7 +43,7 @@ add_subdirectory(proto)
 add_subdirectory(backend)
 add_subdirectory(server)
 add_subdirectory(client)
-add_custom_target(programs DEPENDS glovebox gloveboxd glovebox-init toolbox-image)
+add_custom_target(programs DEPENDS glovebox gloveboxd glovebox-reaper glovebox-init toolbox-image)
 
 if(GLOVEBOX_TESTS)
   enable_testing()

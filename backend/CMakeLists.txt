@@ -1,6 +1,6 @@
 gb_library(gb_base
-  SOURCES base/deadline.cc base/digest.cc base/errors.cc base/escape.cc base/fd.cc base/paths.cc
-          base/subprocess.cc base/temp_folder.cc base/units.cc
+  SOURCES base/audit_chain.cc base/deadline.cc base/digest.cc base/errors.cc base/escape.cc
+          base/fd.cc base/paths.cc base/subprocess.cc base/temp_folder.cc base/units.cc
   DEPS absl::cord absl::statusor absl::strings absl::time OpenSSL::Crypto Threads::Threads)
 gb_proto_library(gb_wire_messages ROOT ${PROJECT_SOURCE_DIR}
   PROTOS backend/wire/guest backend/wire/toolbox DEPS gb_messages)

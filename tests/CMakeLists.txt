@@ -11,22 +11,33 @@ gb_library(gb_test_main SOURCES support/main.cc DEPS gb_test_support)
 
 # Each CTest test is one of the suites that `./dev test` names.
 add_subdirectory(unit)
+add_subdirectory(fuzz)
 add_test(NAME dev COMMAND ${PYTHON} -B -m unittest discover -s tests/dev -t .
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
-gb_library(gb_test_sandbox SOURCES support/sandbox.cc DEPS gb_test_support gb_source)
+gb_library(gb_test_sandbox SOURCES support/processes.cc support/sandbox.cc
+  DEPS gb_test_support gb_source)
 gb_library(gb_test_daemon SOURCES support/daemon.cc support/engine_proxy.cc
   DEPS gb_test_sandbox gb_engine)
 add_dependencies(gb_test_daemon programs)
 
 add_executable(print_path integration/print_path.cc)
 target_link_libraries(print_path PRIVATE gb_options -static)
-add_executable(integration_tests integration/cli_test.cc integration/commands_test.cc
-  integration/confinement_test.cc integration/daemon_test.cc integration/gates_test.cc
-  integration/results_test.cc)
+add_executable(integration_tests integration/audit_test.cc integration/cli_test.cc
+  integration/commands_test.cc integration/concurrency_test.cc integration/confinement_test.cc
+  integration/daemon_test.cc integration/gates_test.cc integration/jobs_test.cc
+  integration/recovery_test.cc integration/results_test.cc integration/retries_test.cc)
 target_link_libraries(integration_tests PRIVATE gb_test_main gb_test_daemon gb_docker)
 add_dependencies(integration_tests print_path)
 add_test(NAME integration COMMAND integration_tests --min-duration 5)
+add_test(NAME threads COMMAND integration_tests --min-duration 5 [concurrency])
+
+add_executable(fault_tests faults/crash_test.cc faults/sweep_test.cc faults/whole_job.cc)
+target_link_libraries(fault_tests PRIVATE gb_test_main gb_test_daemon)
+add_test(NAME faults COMMAND fault_tests --min-duration 5)
+add_executable(soak_test faults/soak_test.cc)
+target_link_libraries(soak_test PRIVATE gb_test_main gb_test_daemon)
+add_test(NAME soak COMMAND soak_test)
 
 add_executable(latency_bench bench/latency.cc)
 target_link_libraries(latency_bench PRIVATE gb_test_main gb_test_daemon absl::str_format)
@@ -40,4 +51,4 @@ target_link_libraries(vm_tests PRIVATE gb_test_main gb_test_sandbox gb_worker)
 add_dependencies(vm_tests programs)
 add_test(NAME vm COMMAND vm_tests --min-duration 5)
 add_test(NAME demo-vm COMMAND ${PROJECT_SOURCE_DIR}/dev demo --vm)
-set_tests_properties(vm demo-vm PROPERTIES TIMEOUT 2400)
+set_tests_properties(vm demo-vm faults soak PROPERTIES TIMEOUT 5400)

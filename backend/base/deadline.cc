@@ -15,6 +15,12 @@ Deadline Deadline::Within(absl::Duration duration) const {
   return Deadline(std::min(time_, absl::Now() + duration), cancelled_);
 }
 
+Deadline Deadline::OrWhen(std::function<bool()> cancelled) const {
+  return Deadline(time_, [first = cancelled_, second = std::move(cancelled)] {
+    return (first && first()) || second();
+  });
+}
+
 absl::Duration Deadline::Remaining() const {
   return std::max(time_ - absl::Now(), absl::ZeroDuration());
 }

@@ -23,6 +23,9 @@ class Deadline {
   // This deadline, but no further away than `duration`.
   Deadline Within(absl::Duration duration) const;
 
+  // This deadline, but also cancelled once `cancelled()`.
+  Deadline OrWhen(std::function<bool()> cancelled) const;
+
   absl::Duration Remaining() const;
   // How long to block before calling Check again.
   absl::Duration NextCheck() const;

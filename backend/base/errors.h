@@ -21,6 +21,9 @@ namespace glovebox {
   X(kPathOutside, "PATH_OUTSIDE_WORKSPACE", kInvalidArgument)           \
   X(kNotARepository, "NOT_A_REPOSITORY", kInvalidArgument)              \
   X(kSourceCorrupt, "SOURCE_CORRUPT", kInvalidArgument)                 \
+  X(kRequestIdReused, "REQUEST_ID_REUSED", kInvalidArgument)            \
+  X(kJobNotFound, "JOB_NOT_FOUND", kNotFound)                           \
+  X(kCommandNotFound, "COMMAND_NOT_FOUND", kNotFound)                   \
   X(kUnknownCommit, "UNKNOWN_COMMIT", kNotFound)                        \
   X(kSessionNotFound, "SESSION_NOT_FOUND", kNotFound)                   \
   X(kUploadNotFound, "UPLOAD_NOT_FOUND", kNotFound)                     \
@@ -49,8 +52,11 @@ namespace glovebox {
   X(kTooLarge, "TOO_LARGE", kResourceExhausted)                         \
   X(kTooBusy, "TOO_BUSY", kResourceExhausted)                           \
   X(kBudgetSpent, "BUDGET_SPENT", kResourceExhausted)                   \
+  X(kRateLimited, "RATE_LIMITED", kResourceExhausted)                   \
+  X(kAuditUnwritable, "AUDIT_UNWRITABLE", kResourceExhausted)           \
   X(kDiskFull, "DISK_FULL", kResourceExhausted)                         \
   X(kCancelled, "CANCELLED", kCancelled)                                \
+  X(kInterrupted, "COMMAND_INTERRUPTED", kAborted)                      \
   X(kDeadline, "DEADLINE_PASSED", kDeadlineExceeded)                    \
   X(kDaemonUnavailable, "DAEMON_UNAVAILABLE", kUnavailable)             \
   X(kEngineUnavailable, "ENGINE_UNAVAILABLE", kUnavailable)             \
@@ -59,6 +65,8 @@ namespace glovebox {
   X(kContainerFailed, "CONTAINER_FAILED", kInternal)                    \
   X(kRemovalUnconfirmed, "REMOVAL_UNCONFIRMED", kInternal)              \
   X(kBadReply, "BAD_REPLY", kDataLoss)                                  \
+  X(kAuditBroken, "AUDIT_BROKEN", kDataLoss)                            \
+  X(kWorkspaceLost, "WORKSPACE_LOST", kDataLoss)                        \
   X(kInternal, "INTERNAL", kInternal)
 
 enum class Reason {

@@ -51,6 +51,14 @@ absl::StatusOr<std::string> ReadSome(int fd, size_t most) {
   return std::string(buffer.get(), static_cast<size_t>(count));
 }
 
+absl::StatusOr<std::string> ReadAt(int fd, int64_t offset, size_t most) {
+  std::string bytes(most, '\0');
+  const ssize_t count = TEMP_FAILURE_RETRY(pread(fd, bytes.data(), most, offset));
+  if (count < 0) return SystemError(errno, "cannot read");
+  bytes.resize(static_cast<size_t>(count));
+  return bytes;
+}
+
 absl::Status Drain(int fd, const ByteSink& sink) {
   while (true) {
     GB_ASSIGN_OR_RETURN(const std::string part, ReadSome(fd, size_t{64} * 1024));

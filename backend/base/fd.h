@@ -57,6 +57,8 @@ void SetNonBlocking(int fd);
 
 // Up to `most` bytes, or "" at the end.
 absl::StatusOr<std::string> ReadSome(int fd, size_t most = kChunkBytes);
+// Up to `most` bytes from `offset`; fewer only at the end. The position stays.
+absl::StatusOr<std::string> ReadAt(int fd, int64_t offset, size_t most);
 // All that is left. TOO_LARGE if that is more than `most`.
 absl::StatusOr<std::string> ReadAll(int fd, size_t most);
 absl::Status WriteAll(int fd, absl::string_view bytes);

@@ -9,7 +9,7 @@
 namespace glovebox::docker {
 
 // Frames to and from a container's PID 1. What arrives is untrusted. Any error is final.
-// Closing the channel makes PID 1 exit. Not thread-safe.
+// Closing the channel makes init exit. Not thread-safe.
 class Channel {
  public:
   explicit Channel(engine::Attachment attachment) : attachment_(std::move(attachment)) {}

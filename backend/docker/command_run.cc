@@ -1,6 +1,5 @@
 #include "backend/docker/command_run.h"
 
-#include <google/protobuf/util/time_util.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/wait.h>
@@ -10,20 +9,23 @@
 #include "absl/time/clock.h"
 #include "backend/base/errors.h"
 #include "backend/base/escape.h"
+#include "backend/base/proto_time.h"
 
 namespace glovebox::docker {
 namespace {
 
-using google::protobuf::util::TimeUtil;
 using wire::FrameType;
 
-// With this much output waiting for a reader, the container is not read from.
-constexpr size_t kQueueBytes = size_t{1} << 20U;
-// After a stop it is read regardless, to reach its end. An honest one has far less in flight.
-constexpr size_t kMostQueuedBytes = size_t{32} << 20U;
+// An honest init stays far below this: the window, and what its pipes can hold.
+constexpr size_t kMostQueuedBytes = size_t{16} << 20U;
 
-wire::Command ToWire(const Command& command, bool own_cgroup) {
+absl::Duration FromMicros(int64_t micros) {
+  return absl::Microseconds(std::clamp<int64_t>(micros, 0, int64_t{1} << 45U));
+}
+
+wire::Command ToWire(const Command& command, bool own_cgroup, absl::Duration stop_grace) {
   wire::Command message;
+  message.set_backstop_millis(absl::ToInt64Milliseconds(command.timeout + stop_grace / 2));
   message.mutable_argv()->Add(command.argv.begin(), command.argv.end());
   message.mutable_env()->Add(command.env.begin(), command.env.end());
   message.set_cwd(command.cwd);
@@ -34,11 +36,8 @@ wire::Command ToWire(const Command& command, bool own_cgroup) {
 
 void SetUsage(const wire::End& end, v1::ExecResponse& response) {
   v1::Usage& usage = *response.mutable_usage();
-  const auto duration = [](int64_t micros) {
-    return TimeUtil::MicrosecondsToDuration(std::clamp<int64_t>(micros, 0, int64_t{1} << 55U));
-  };
-  *usage.mutable_wall_time() = duration(end.wall_micros());
-  if (end.has_cpu_micros()) *usage.mutable_cpu_time() = duration(end.cpu_micros());
+  *usage.mutable_wall_time() = ToProto(FromMicros(end.wall_micros()));
+  if (end.has_cpu_micros()) *usage.mutable_cpu_time() = ToProto(FromMicros(end.cpu_micros()));
   if (end.has_peak_memory_bytes()) usage.set_peak_memory_bytes(end.peak_memory_bytes());
   if (end.memory_hit()) response.add_limits_hit(v1::LIMIT_MEMORY);
   if (end.pids_hit()) response.add_limits_hit(v1::LIMIT_PIDS);
@@ -54,34 +53,42 @@ wire::End StoppedAfter(absl::Duration wall_time) {
 
 }  // namespace
 
-CommandRun::CommandRun(Command command)
+CommandRun::CommandRun(Command command, std::shared_ptr<RunObserver> observer)
     : command_(std::move(command)),
       wakeup_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
+      observer_(std::move(observer)),
       capture_(command_.returned_output_bytes.value_or(0)),
       stdin_(command_.stdin_bytes),
       stdin_closed_(!command_.more_stdin) {}
 
-void CommandRun::Drive(Launcher& launcher, Pool& pool, WorkspaceLock& workspace) {
-  const Deadline turn(absl::InfiniteFuture(), [this] {
-    const std::lock_guard lock(mutex_);
-    return cancelled_;
-  });
-  const auto never_ran = [&](const absl::Status& why) {
-    stop_reason_ = v1::OUTCOME_CANCELLED;
-    Finish(absl::IsCancelled(why) ? Result(StoppedAfter(absl::ZeroDuration())) : why);
-  };
-  if (!wakeup_.valid())
-    return never_ran(Error(Reason::kTooBusy, "the daemon is out of descriptors"));
-  if (const absl::Status status = workspace.Acquire(WorkspaceLock::Use::kCommand, turn);
-      !status.ok()) {
-    return never_ran(status);
-  }
-  absl::StatusOr<std::unique_ptr<Container>> container = pool.Take(turn);
-  if (!container.ok()) {
+absl::StatusOr<std::unique_ptr<Container>> CommandRun::AwaitTurn(absl::Duration most, Pool& pool,
+                                                                 WorkspaceLock& workspace) {
+  if (!wakeup_.valid()) return Error(Reason::kTooBusy, "the daemon is out of descriptors");
+  const Deadline turn(absl::Now() + most, [this] { return cancelled_.load(); });
+  absl::Status status = workspace.Acquire(WorkspaceLock::Use::kCommand, turn);
+  if (status.ok()) {
+    status = observer_->Admit(turn);
+    absl::StatusOr<std::unique_ptr<Container>> container = status.ok() ? pool.Take(turn) : status;
+    if (container.ok() && !cancelled_) return container;
+    if (container.ok()) pool.Retire(*std::move(container));
+    status = container.ok() ? Error(Reason::kCancelled, "cancelled") : container.status();
     workspace.Release(WorkspaceLock::Use::kCommand);
-    return never_ran(container.status());
+  }
+  if (!Is(status, Reason::kDeadline)) return status;
+  return Error(Reason::kTooBusy, "the command did not start within ", absl::FormatDuration(most),
+               ": ", status.message(), "; try again later, or raise the limit `queue_wait`");
+}
+
+void CommandRun::Drive(Launcher& launcher, Pool& pool, WorkspaceLock& workspace) {
+  absl::StatusOr<std::unique_ptr<Container>> container =
+      AwaitTurn(launcher.options().limits.Time(Bound::kQueueWait), pool, workspace);
+  if (!container.ok()) {
+    stop_reason_ = v1::OUTCOME_CANCELLED;
+    const absl::Status& why = container.status();
+    return Finish(absl::IsCancelled(why) ? Result(StoppedAfter(absl::ZeroDuration())) : why);
   }
 
+  observer_->Starting();
   const absl::Time start = absl::Now();
   absl::StatusOr<wire::End> end = Converse(**container, launcher.options().stop_grace);
   if (!end.ok()) {
@@ -105,71 +112,82 @@ void CommandRun::Drive(Launcher& launcher, Pool& pool, WorkspaceLock& workspace)
 
 absl::StatusOr<wire::End> CommandRun::Converse(Container& container, absl::Duration stop_grace) {
   Channel& channel = container.channel;
-  channel.Queue(FrameType::kCommand, ToWire(command_, container.own_cgroup).SerializeAsString());
+  channel.Queue(FrameType::kCommand,
+                ToWire(command_, container.own_cgroup, stop_grace).SerializeAsString());
   const absl::Time time_limit = absl::Now() + command_.timeout;
   while (true) {
-    const bool reading = Exchange(channel, time_limit, stop_grace);
+    observer_->Input(Exchange(channel, time_limit, stop_grace));
     GB_RETURN_IF_ERROR(channel.Flush());
     if (absl::Now() > give_up_)
       return Error(Reason::kContainerFailed, "init did not stop the command");
-    if (reading) {
-      GB_ASSIGN_OR_RETURN(std::optional<wire::Frame> frame, channel.Poll());
-      if (frame && frame->type == FrameType::kEnd) {
-        wire::End end;
-        if (!end.ParseFromString(frame->payload)) return Nonsense();
-        return end;
-      }
-      if (frame) {
-        GB_RETURN_IF_ERROR(Accept(*std::move(frame)));
-        continue;
-      }
+    GB_ASSIGN_OR_RETURN(std::optional<wire::Frame> frame, channel.Poll());
+    if (frame && frame->type == FrameType::kEnd) {
+      wire::End end;
+      if (!end.ParseFromString(frame->payload)) return Nonsense();
+      return end;
     }
-    const auto events =
-        static_cast<int16_t>((reading ? POLLIN : 0) | (channel.has_queued() ? POLLOUT : 0));
-    std::array<pollfd, 2> fds = {
-        {{events != 0 ? channel.fd() : -1, events, 0}, {wakeup_.get(), POLLIN, 0}}};
+    if (frame) {
+      GB_RETURN_IF_ERROR(Accept(*std::move(frame)));
+      continue;
+    }
+    const auto events = static_cast<int16_t>(POLLIN | (channel.has_queued() ? POLLOUT : 0));
+    std::array<pollfd, 2> fds = {{{channel.fd(), events, 0}, {wakeup_.get(), POLLIN, 0}}};
     const absl::Time until = stop_reason_ == v1::OUTCOME_UNSPECIFIED ? time_limit : give_up_;
     poll(fds.data(), fds.size(), PollTimeout(until - absl::Now()));
     if (eventfd_t ignored = 0; fds[1].revents != 0) eventfd_read(wakeup_.get(), &ignored);
   }
 }
 
-bool CommandRun::Exchange(Channel& channel, absl::Time time_limit, absl::Duration stop_grace) {
+std::string CommandRun::Exchange(Channel& channel, absl::Time time_limit,
+                                 absl::Duration stop_grace) {
   const std::lock_guard lock(mutex_);
-  if (stop_reason_ != v1::OUTCOME_UNSPECIFIED) return true;
+  if (stop_reason_ != v1::OUTCOME_UNSPECIFIED) return "";
   if (absl::Now() >= time_limit) stop_reason_ = v1::OUTCOME_TIMED_OUT;
   if (output_bytes_ > command_.max_output_bytes) stop_reason_ = v1::OUTCOME_OUTPUT_LIMIT;
   if (cancelled_) stop_reason_ = v1::OUTCOME_CANCELLED;
   if (stop_reason_ != v1::OUTCOME_UNSPECIFIED) {
     channel.Queue(FrameType::kStop, "");
     give_up_ = absl::Now() + stop_grace;
-    return true;
+    return "";
   }
-  if (const size_t size =
-          std::min(stdin_.size(), wire::kStdinWindowBytes - unacknowledged_stdin_)) {
-    channel.Queue(FrameType::kStdin, absl::string_view(stdin_).substr(0, size));
-    stdin_.erase(0, size);
-    unacknowledged_stdin_ += size;
+  if (const uint64_t passed_on = output_bytes_ - queued_bytes_ - acknowledged_output_;
+      passed_on >= wire::kOutputWindowBytes / 4) {
+    wire::Ack ack;
+    ack.set_bytes(passed_on);
+    channel.Queue(FrameType::kOutputAck, ack.SerializeAsString());
+    acknowledged_output_ += passed_on;
+  }
+  std::string input = stdin_.substr(0, wire::kStdinWindowBytes - unacknowledged_stdin_);
+  if (!input.empty()) {
+    channel.Queue(FrameType::kStdin, input);
+    stdin_.erase(0, input.size());
+    unacknowledged_stdin_ += input.size();
     changed_.notify_all();
   }
   if (stdin_.empty() && stdin_closed_ && !std::exchange(stdin_end_sent_, true)) {
     channel.Queue(FrameType::kStdinEnd, "");
   }
-  return queued_bytes_ < kQueueBytes;
+  return input;
 }
 
 absl::Status CommandRun::Accept(wire::Frame frame) {
   if (frame.type == FrameType::kStdinAck) {
-    wire::StdinAck ack;
+    wire::Ack ack;
     if (!ack.ParseFromString(frame.payload) || ack.bytes() > unacknowledged_stdin_)
       return Nonsense();
     unacknowledged_stdin_ -= ack.bytes();
+    return absl::OkStatus();
+  }
+  if (wire::Progress progress; frame.type == FrameType::kProgress) {
+    if (!progress.ParseFromString(frame.payload)) return Nonsense();
+    observer_->Progress(FromMicros(progress.cpu_micros()));
     return absl::OkStatus();
   }
   if (frame.type != FrameType::kStdout && frame.type != FrameType::kStderr) return Nonsense();
   if (frame.payload.empty() || frame.payload.size() > kChunkBytes) return Nonsense();
   const Stream stream = frame.type == FrameType::kStdout ? Stream::kStdout : Stream::kStderr;
   output_bytes_ += frame.payload.size();
+  observer_->Output(stream, frame.payload);
   capture_.Add(stream, frame.payload);
   if (command_.returned_output_bytes) return absl::OkStatus();
 
@@ -195,6 +213,8 @@ absl::StatusOr<v1::ExecResponse> CommandRun::Result(const wire::End& end) {
   SetUsage(end, response);
   // A command that ended before the stop reached it keeps its own result, except that too much
   // output is too much either way: the outcome should not depend on that race.
+  if (end.overdue() && stop_reason_ == v1::OUTCOME_UNSPECIFIED)
+    stop_reason_ = v1::OUTCOME_TIMED_OUT;
   const bool overflowed = stop_reason_ == v1::OUTCOME_OUTPUT_LIMIT;
   if (end.stopped() || overflowed) {
     if (stop_reason_ == v1::OUTCOME_UNSPECIFIED) return Nonsense();
@@ -212,6 +232,7 @@ absl::StatusOr<v1::ExecResponse> CommandRun::Result(const wire::End& end) {
 }
 
 void CommandRun::Finish(absl::StatusOr<v1::ExecResponse> result) {
+  std::exchange(observer_, nullptr)->Finished(result);
   const std::lock_guard lock(mutex_);
   result_ = std::move(result);
   changed_.notify_all();
@@ -240,7 +261,6 @@ void CommandRun::CloseStdin() {
 }
 
 void CommandRun::Cancel() {
-  const std::lock_guard lock(mutex_);
   cancelled_ = true;
   Wake();
 }
@@ -250,7 +270,7 @@ absl::StatusOr<std::optional<OutputChunk>> CommandRun::NextOutput(const Deadline
   GB_RETURN_IF_ERROR(
       deadline.Await(lock, changed_, "the command", [&] { return result_ || !queue_.empty(); }));
   if (queue_.empty()) return std::nullopt;
-  if (queued_bytes_ >= kQueueBytes) Wake();
+  if (queued_bytes_ >= wire::kOutputWindowBytes / 4) Wake();  // Init may be waiting for room.
   OutputChunk chunk = std::move(queue_.front());
   queue_.pop_front();
   queued_bytes_ -= chunk.bytes.size();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
@@ -15,7 +16,7 @@ namespace glovebox::docker {
 // pass messages to it and from it.
 class CommandRun : public Run {
  public:
-  explicit CommandRun(Command command);
+  CommandRun(Command command, std::shared_ptr<RunObserver> observer);
 
   // Runs the command from start to end. Call it once, on a thread of its own.
   void Drive(Launcher& launcher, Pool& pool, WorkspaceLock& workspace);
@@ -28,9 +29,12 @@ class CommandRun : public Run {
   absl::StatusOr<v1::ExecResponse> Wait(const Deadline& deadline) override;
 
  private:
+  // Waits for the command's turn. After OK, the workspace is to be released.
+  absl::StatusOr<std::unique_ptr<Container>> AwaitTurn(absl::Duration most, Pool& pool,
+                                                       WorkspaceLock& workspace);
   absl::StatusOr<wire::End> Converse(Container& container, absl::Duration stop_grace);
-  // Queues what there is to send. Returns whether more output can be taken now.
-  bool Exchange(Channel& channel, absl::Time time_limit, absl::Duration stop_grace);
+  // Queues what there is to send. Returns the stdin among it.
+  std::string Exchange(Channel& channel, absl::Time time_limit, absl::Duration stop_grace);
   absl::Status Accept(wire::Frame frame);
   absl::StatusOr<v1::ExecResponse> Result(const wire::End& end);
   void Finish(absl::StatusOr<v1::ExecResponse> result);
@@ -38,8 +42,11 @@ class CommandRun : public Run {
 
   const Command command_;
   const Fd wakeup_;
+  std::atomic<bool> cancelled_ = false;
 
   // Drive's own.
+  std::shared_ptr<RunObserver> observer_;
+  uint64_t acknowledged_output_ = 0;
   OutputCapture capture_;
   uint64_t output_bytes_ = 0;
   uint64_t unacknowledged_stdin_ = 0;
@@ -51,7 +58,6 @@ class CommandRun : public Run {
   std::condition_variable changed_;
   std::string stdin_;
   bool stdin_closed_;
-  bool cancelled_ = false;
   std::deque<OutputChunk> queue_;
   size_t queued_bytes_ = 0;
   std::optional<absl::StatusOr<v1::ExecResponse>> result_;

@@ -20,6 +20,18 @@ absl::Status Launcher::CreateVolumes() {
   return status;
 }
 
+absl::StatusOr<std::vector<engine::Resource>> Launcher::FindInherited() {
+  GB_ASSIGN_OR_RETURN(const std::vector<engine::Resource> volumes,
+                      engine_.List(engine::Kind::kVolume, SessionLabels(session_id_)));
+  // Mounting a missing volume would make an empty one, and pass it off as the agent's work.
+  if (volumes.size() < VolumesFor(options_, session_id_, shape_).size()) {
+    return Error(
+        Reason::kWorkspaceLost,
+        "the session's volumes were removed while no daemon ran; close it and create a new one");
+  }
+  return engine_.List(engine::Kind::kContainer, SessionLabels(session_id_));
+}
+
 absl::StatusOr<std::unique_ptr<Container>> Launcher::Start(const ContainerSpec& spec,
                                                            std::vector<Finding>& findings) {
   GB_RETURN_IF_ERROR(engine_.CreateContainer(spec.name, CreateBody(options_, spec)));
@@ -53,7 +65,7 @@ absl::StatusOr<std::unique_ptr<Container>> Launcher::Launch(Role role,
 
 absl::Status Launcher::Remove(const std::string& container_name) {
   absl::Status status = RemoveConfirmed(engine_, {engine::Kind::kContainer, container_name});
-  if (!status.ok()) ledger_.Unconfirmed(session_id_, status);
+  if (!status.ok()) ledger_.Unconfirmed(session_id_, container_name, status);
   return status;
 }
 
@@ -68,7 +80,7 @@ absl::Status Launcher::RemoveEverything() {
   if (status.ok()) {
     ledger_.Removed(session_id_);
   } else {
-    ledger_.Unconfirmed(session_id_, status);
+    ledger_.Unconfirmed(session_id_, "", status);
   }
   return status;
 }

@@ -11,8 +11,8 @@
 
 namespace glovebox::docker {
 
-// A running container whose confinement has been checked. Dropping it makes it exit; removing it
-// is up to Launcher::Remove, or else to the session's close.
+// A running container whose confinement has been checked. Dropping it ends its command, if it
+// has one; removing it is up to Launcher::Remove, or else to the session's close.
 struct Container {
   std::string name;
   Channel channel;
@@ -36,6 +36,8 @@ class Launcher {
   const Options& options() const { return options_; }
 
   absl::Status CreateVolumes();
+  // The containers that an earlier daemon left. WORKSPACE_LOST unless its volumes are all there.
+  absl::StatusOr<std::vector<engine::Resource>> FindInherited();
   // A failure removes the container again. `findings`, if given, gets what was observed.
   absl::StatusOr<std::unique_ptr<Container>> Launch(Role role,
                                                     std::vector<Finding>* findings = nullptr);

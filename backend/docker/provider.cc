@@ -55,14 +55,16 @@ class DockerProvider : public Provider {
   }
 
   absl::StatusOr<std::unique_ptr<Session>> Prepare(Shape shape) override {
-    std::unique_lock lock(mutex_);
-    GB_RETURN_IF_ERROR(posture_.verdict);
-    Host host = host_;
-    host.recheck = [this] { return CheckPosture(false).verdict; };
-    Launcher launcher(engine_, options_, ledger_, host, NewSessionId(), std::move(shape));
-    lock.unlock();
+    GB_ASSIGN_OR_RETURN(Launcher launcher, NewLauncher(NewSessionId(), std::move(shape)));
     GB_RETURN_IF_ERROR(ledger_.Opening(launcher.session_id()));
     return StartSession(std::move(launcher), queue_);
+  }
+
+  absl::StatusOr<std::unique_ptr<Session>> Reopen(const std::string& session_id, Shape shape,
+                                                  Baseline baseline) override {
+    GB_RETURN_IF_ERROR(CheckPosture(false).verdict);
+    GB_ASSIGN_OR_RETURN(Launcher launcher, NewLauncher(session_id, std::move(shape)));
+    return ReopenSession(std::move(launcher), queue_, baseline);
   }
 
   absl::StatusOr<std::set<std::string>> SessionsWithResources() override {
@@ -81,6 +83,14 @@ class DockerProvider : public Provider {
   }
 
  private:
+  absl::StatusOr<Launcher> NewLauncher(const std::string& session_id, Shape shape) {
+    const std::lock_guard lock(mutex_);
+    GB_RETURN_IF_ERROR(posture_.verdict);
+    Host host = host_;
+    host.recheck = [this] { return CheckPosture(false).verdict; };
+    return Launcher(engine_, options_, ledger_, host, session_id, std::move(shape));
+  }
+
   std::string Platform() {
     const std::lock_guard lock(mutex_);
     return posture_.platform;

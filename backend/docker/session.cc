@@ -26,13 +26,14 @@ auto PartsTo(Message header, std::string* (Message::*content)(), const MessageSi
 
 class DockerSession : public Session {
  public:
-  DockerSession(Launcher launcher, WorkQueue& queue)
+  DockerSession(Launcher launcher, WorkQueue& queue, std::string baseline_tree = "")
       : launcher_(std::move(launcher)),
         limits_(launcher_.options().limits),
         pool_(launcher_, queue),
         files_(launcher_, Role::kFiles, limits_.Time(Bound::kFileTimeout)),
         store_(launcher_, Role::kStore, limits_.Time(Bound::kStoreTimeout)),
-        workspace_(limits_.Get(Bound::kParallelCommands)) {}
+        workspace_(limits_.Get(Bound::kParallelCommands)),
+        baseline_tree_(std::move(baseline_tree)) {}
   ~DockerSession() override {
     if (!closed_) DockerSession::Close().IgnoreError();  // The ledger hears of a failure.
   }
@@ -40,20 +41,24 @@ class DockerSession : public Session {
   absl::Status StartContainers() {
     GB_RETURN_IF_ERROR(launcher_.CreateVolumes());
     pool_.Fill();
-    std::future<absl::Status> files =
-        std::async(std::launch::async, [&] { return files_.Start(); });
-    absl::Status status = store_.Start();
-    status.Update(files.get());
-    return status;
+    return StartToolboxes();
+  }
+
+  absl::Status Recover() override {
+    if (!inherited_) {
+      GB_ASSIGN_OR_RETURN(inherited_, launcher_.FindInherited());
+    }
+    // The new before the old go, since /tmp lasts only while something has it mounted.
+    GB_RETURN_IF_ERROR(StartToolboxes());
+    for (; !inherited_->empty(); inherited_->pop_back()) {
+      GB_RETURN_IF_ERROR(launcher_.Remove(inherited_->back().name));
+    }
+    pool_.Fill();
+    return absl::OkStatus();
   }
 
   const std::string& id() const override { return launcher_.session_id(); }
   const Shape& shape() const override { return launcher_.shape(); }
-
-  size_t running_commands() const override {
-    const std::lock_guard lock(mutex_);
-    return CountRunning();
-  }
 
   absl::StatusOr<Baseline> Bind(const Source& source, const Deadline& deadline) override {
     wire::Request request;
@@ -79,7 +84,8 @@ class DockerSession : public Session {
     return Baseline{bound.tree(), bound.fingerprint(), bound.file_count()};
   }
 
-  absl::StatusOr<std::shared_ptr<Run>> Start(Command command) override {
+  absl::StatusOr<std::shared_ptr<Run>> Start(Command command,
+                                             std::shared_ptr<RunObserver> observer) override {
     const std::lock_guard lock(mutex_);
     if (closed_) return SessionClosed();
     runs_.remove_if([](const Running& running) {
@@ -88,10 +94,11 @@ class DockerSession : public Session {
     const int64_t most =
         limits_.Get(Bound::kParallelCommands) + limits_.Get(Bound::kQueuedCommands);
     if (static_cast<int64_t>(CountRunning()) >= most) {
-      return Error(Reason::kTooBusy, "the session already has ", most,
-                   " commands running or waiting; let some finish");
+      return Error(
+          Reason::kTooBusy, "the session already has ", most,
+          " commands running or waiting; let some finish, or raise the limit `queued_commands`");
     }
-    auto run = std::make_shared<CommandRun>(std::move(command));
+    auto run = std::make_shared<CommandRun>(std::move(command), std::move(observer));
     runs_.push_back({run, std::async(std::launch::async,
                                      [this, run] { run->Drive(launcher_, pool_, workspace_); })});
     return run;
@@ -195,6 +202,14 @@ class DockerSession : public Session {
     std::future<void> driver;
   };
 
+  absl::Status StartToolboxes() {
+    std::future<absl::Status> files =
+        std::async(std::launch::async, [&] { return files_.Start(); });
+    absl::Status status = store_.Start();
+    status.Update(files.get());
+    return status;
+  }
+
   size_t CountRunning() const {
     return static_cast<size_t>(
         std::count_if(runs_.begin(), runs_.end(),
@@ -215,11 +230,12 @@ class DockerSession : public Session {
   ToolboxClient store_;
   WorkspaceLock workspace_;
   std::string baseline_tree_;
+  std::optional<std::vector<engine::Resource>> inherited_;  // Those still to be removed.
 
   std::mutex close_mutex_;
   bool removed_ = false;
 
-  mutable std::mutex mutex_;
+  std::mutex mutex_;
   bool closed_ = false;
   std::list<Running> runs_;
 };
@@ -230,6 +246,11 @@ absl::StatusOr<std::unique_ptr<Session>> StartSession(Launcher launcher, WorkQue
   auto session = std::make_unique<DockerSession>(std::move(launcher), queue);
   GB_RETURN_IF_ERROR(session->StartContainers());
   return session;
+}
+
+std::unique_ptr<Session> ReopenSession(Launcher launcher, WorkQueue& queue,
+                                       const Baseline& baseline) {
+  return std::make_unique<DockerSession>(std::move(launcher), queue, baseline.tree);
 }
 
 }  // namespace glovebox::docker

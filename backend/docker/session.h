@@ -11,4 +11,8 @@ namespace glovebox::docker {
 // `queue` must outlive the session.
 absl::StatusOr<std::unique_ptr<Session>> StartSession(Launcher launcher, WorkQueue& queue);
 
+// One whose volumes exist already. Contacts nothing.
+std::unique_ptr<Session> ReopenSession(Launcher launcher, WorkQueue& queue,
+                                       const Baseline& baseline);
+
 }  // namespace glovebox::docker

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
 #include "backend/base/digest.h"
 #include "backend/base/paths.h"
 #include "backend/docker/guest_files.h"
@@ -24,7 +25,14 @@ const char* RoleName(Role role) {
 bool IsToolbox(Role role) { return role == Role::kFiles || role == Role::kStore; }
 
 engine::Labels LabelsFor(const Options& options, const std::string& session_id, const char* kind) {
-  return {{kSessionLabel, session_id}, {kOwnerLabel, options.owner}, {kKindLabel, kind}};
+  // A job's clock starts once its first session is made; the hour allows for making it.
+  const absl::Time expires = absl::Now() + absl::Hours(1) +
+                             absl::Milliseconds(options.limits.Ceiling(Bound::kJobTime) +
+                                                options.limits.Ceiling(Bound::kGrace));
+  return {{kSessionLabel, session_id},
+          {kOwnerLabel, options.owner},
+          {kKindLabel, kind},
+          {kExpiresLabel, absl::StrCat(absl::ToUnixSeconds(expires))}};
 }
 
 std::string VolumeName(const std::string& session_id, const char* kind) {

@@ -9,12 +9,10 @@
 
 #include "backend/docker/options.h"
 #include "backend/engine/engine.h"
+#include "backend/sandbox/labels.h"
 #include "backend/sandbox/session.h"
 
 namespace glovebox::docker {
-
-inline constexpr char kOwnerLabel[] = "ai.codenib.owner";
-inline constexpr char kKindLabel[] = "ai.codenib.kind";
 
 enum class Role {
   kCommand,

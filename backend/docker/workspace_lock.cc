@@ -12,17 +12,18 @@ absl::Status WorkspaceLock::Acquire(Use use, const Deadline& deadline) {
   const char* awaited = use == Use::kWrite ? "a patch to be made" : "the running commands to end";
   const int64_t waiting = use == Use::kSnapshot ? 1 : 0;
   waiting_snapshots_ += waiting;
-  const absl::Status status = deadline.Await(lock, changed_, awaited, [&] {
+  const uint64_t ticket = ++last_ticket_;
+  if (use == Use::kCommand) line_.insert(ticket);
+  absl::Status status = deadline.Await(lock, changed_, awaited, [&] {
     if (use == Use::kSnapshot) return commands_ + writes_ == 0;
     if (use == Use::kWrite) return snapshots_ == 0;
-    return snapshots_ + waiting_snapshots_ == 0 && commands_ < parallel_commands_;
+    return snapshots_ + waiting_snapshots_ == 0 && commands_ < parallel_commands_ &&
+           *line_.begin() == ticket;
   });
   waiting_snapshots_ -= waiting;
-  if (status.ok()) {
-    ++Count(use);
-  } else {
-    changed_.notify_all();
-  }
+  line_.erase(ticket);
+  if (status.ok()) ++Count(use);
+  changed_.notify_all();
   return status;
 }
 

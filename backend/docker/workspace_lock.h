@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <mutex>
+#include <set>
 
 #include "backend/base/deadline.h"
 
@@ -26,6 +27,8 @@ class WorkspaceLock {
   const int64_t parallel_commands_;
   std::mutex mutex_;
   std::condition_variable changed_;
+  uint64_t last_ticket_ = 0;
+  std::set<uint64_t> line_;  // Waiting commands, which start in the order they came.
   int64_t commands_ = 0;
   int64_t writes_ = 0;
   int64_t snapshots_ = 0;

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cerrno>
+#include <chrono>
 #include <csignal>
 
 #include "backend/base/errors.h"
@@ -20,6 +21,9 @@ using wire::FrameType;
 
 // Beyond this much unsent output the command's pipes are left to fill, which slows it down.
 constexpr size_t kOutboxBytes = size_t{128} * 1024;
+
+using Clock = std::chrono::steady_clock;
+constexpr auto kProgressInterval = std::chrono::milliseconds(200);
 
 class Supervisor {
  public:
@@ -37,6 +41,7 @@ class Supervisor {
     if (absl::StatusOr<Child> child = Spawn(command); child.ok()) {
       child_ = *std::move(child);
       running_ = true;
+      backstop_ = Clock::now() + std::chrono::milliseconds(command.backstop_millis());
     } else {
       end_.mutable_failure()->set_reason(ReasonName(child.status()));
       end_.mutable_failure()->set_message(std::string(child.status().message()));
@@ -49,9 +54,10 @@ class Supervisor {
  private:
   absl::Status Step() {
     GB_RETURN_IF_ERROR(HandleFrames());
+    KeepTime();
     FeedStdin();
     Flush();
-    const bool room = outbox_.size() < kOutboxBytes;
+    const bool room = outbox_.size() < kOutboxBytes && unacknowledged_ < wire::kOutputWindowBytes;
     std::array<pollfd, 6> fds = {{
         {STDIN_FILENO, POLLIN, 0},
         {child_signals_.get(), POLLIN, 0},
@@ -60,7 +66,10 @@ class Supervisor {
         {outbox_.empty() ? -1 : STDOUT_FILENO, POLLOUT, 0},
         {stdin_.empty() ? -1 : child_.in.get(), POLLOUT, 0},
     }};
-    if (poll(fds.data(), fds.size(), -1) < 0 && errno != EINTR) return SystemError(errno, "poll");
+    const int timeout = running_ ? static_cast<int>(kProgressInterval.count()) : -1;
+    if (poll(fds.data(), fds.size(), timeout) < 0 && errno != EINTR) {
+      return SystemError(errno, "poll");
+    }
     if (fds[0].revents != 0) {
       const absl::string_view bytes = Read(STDIN_FILENO);
       if (bytes.empty()) daemon_present_ = false;
@@ -82,7 +91,24 @@ class Supervisor {
       if (frame->type == FrameType::kStdin) stdin_ += frame->payload;
       if (frame->type == FrameType::kStdinEnd) stdin_ended_ = true;
       if (frame->type == FrameType::kStop) Stop();
+      if (wire::Ack ack;
+          frame->type == FrameType::kOutputAck && ack.ParseFromString(frame->payload)) {
+        unacknowledged_ -= std::min(unacknowledged_, ack.bytes());
+      }
     }
+  }
+
+  void KeepTime() {
+    if (!running_ || Clock::now() < next_progress_) return;
+    next_progress_ = Clock::now() + kProgressInterval;
+    if (Clock::now() > backstop_) {
+      end_.set_overdue(true);
+      return Stop();
+    }
+    if (outbox_.size() >= 2 * kOutboxBytes) return;  // No one is listening.
+    wire::Progress progress;
+    progress.set_cpu_micros(meter_.CpuMicrosSoFar());
+    AppendFrame(FrameType::kProgress, progress.SerializeAsString(), outbox_);
   }
 
   // Valid until the next call. Empty at the end, and sets errno to EAGAIN if there is nothing yet.
@@ -97,6 +123,7 @@ class Supervisor {
     const absl::string_view bytes = Read(pipe.get());
     if (bytes.empty() && errno != EAGAIN) pipe.Close();
     if (!bytes.empty()) AppendFrame(type, bytes, outbox_);
+    unacknowledged_ += bytes.size();
     return !bytes.empty();
   }
 
@@ -105,7 +132,7 @@ class Supervisor {
       // PID 1 gets no SIGPIPE: a command that closed its stdin just gives an error here.
       const ssize_t count = write(child_.in.get(), stdin_.data(), stdin_.size());
       if (count < 0 && errno == EAGAIN) return;
-      wire::StdinAck ack;
+      wire::Ack ack;
       ack.set_bytes(count < 0 ? stdin_.size() : static_cast<size_t>(count));
       stdin_.erase(0, ack.bytes());
       if (running_) AppendFrame(FrameType::kStdinAck, ack.SerializeAsString(), outbox_);
@@ -160,6 +187,9 @@ class Supervisor {
   wire::End end_;
   std::string outbox_;
   std::string stdin_;
+  uint64_t unacknowledged_ = 0;  // Bytes of output.
+  Clock::time_point next_progress_ = Clock::now() + kProgressInterval;
+  Clock::time_point backstop_;
   bool stdin_ended_ = false;
   bool running_ = false;
   bool daemon_present_ = true;

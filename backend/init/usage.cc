@@ -1,10 +1,15 @@
 #include "backend/init/usage.h"
 
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/statvfs.h>
+#include <unistd.h>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "backend/base/fd.h"
 #include "backend/base/paths.h"
 #include "backend/wire/observe.h"
 
@@ -22,6 +27,25 @@ std::optional<int64_t> CgroupCpuMicros() { return CgroupNumber("cpu.stat", "usag
 
 int64_t Micros(timeval time) { return time.tv_sec * 1'000'000 + time.tv_usec; }
 
+// Of every process in the container, and of the children that each has reaped.
+int64_t ProcessCpuMicros() {
+  const absl::StatusOr<Fd> proc = Open("/proc", O_RDONLY | O_DIRECTORY);
+  if (!proc.ok()) return 0;
+  int64_t ticks = 0;
+  for (const std::string& name :
+       ListFolder(proc->get(), SIZE_MAX).value_or(std::vector<std::string>())) {
+    if (!absl::ascii_isdigit(static_cast<unsigned char>(name[0]))) continue;
+    const std::string stat = wire::ReadKernelFile(absl::StrCat("/proc/", name, "/stat"));
+    const std::vector<absl::string_view> fields =
+        absl::StrSplit(absl::string_view(stat).substr(stat.rfind(')') + 1), ' ');
+    // utime, stime, cutime and cstime, in proc(5). Init's own two are not the command's.
+    for (size_t i = name == "1" ? 14 : 12; i < 16 && i < fields.size(); ++i) {
+      if (int64_t number = 0; absl::SimpleAtoi(fields[i], &number)) ticks += number;
+    }
+  }
+  return ticks * 1'000'000 / sysconf(_SC_CLK_TCK);
+}
+
 bool IsFull(const char* path) {
   // ext4 refuses a write while it still shows the few blocks that it holds back for metadata.
   constexpr uint64_t kSlackBytes = uint64_t{64} * 1024;
@@ -37,6 +61,11 @@ UsageMeter::UsageMeter(bool own_cgroup)
     : own_cgroup_(own_cgroup),
       cpu_micros_before_(own_cgroup ? CgroupCpuMicros() : std::nullopt),
       start_(std::chrono::steady_clock::now()) {}
+
+int64_t UsageMeter::CpuMicrosSoFar() const {
+  const std::optional<int64_t> now = cpu_micros_before_ ? CgroupCpuMicros() : std::nullopt;
+  return now ? *now - *cpu_micros_before_ : ProcessCpuMicros();
+}
 
 void UsageMeter::Report(wire::End& end) const {
   const auto wall = std::chrono::steady_clock::now() - start_;

@@ -14,6 +14,7 @@ class UsageMeter {
  public:
   explicit UsageMeter(bool own_cgroup);
 
+  int64_t CpuMicrosSoFar() const;
   // Call it once all the command's processes are reaped.
   void Report(wire::End& end) const;
 

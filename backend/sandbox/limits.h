@@ -24,6 +24,12 @@ enum class Bound {
   kPatch,
   kArtifactBytes,
   kArtifactFiles,
+  kJobTime,
+  kLease,
+  kGrace,
+  kJobCommands,
+  kJobCpu,
+  kJobOutput,
   // Only the configuration sets these.
   kShm,
   kStdin,
@@ -37,8 +43,15 @@ enum class Bound {
   kSessions,
   kParallelCommands,
   kQueuedCommands,
-  kJobCommands,
-  kLease,
+  kQueueWait,
+  kFreeMemory,
+  kJobs,
+  kSessionCalls,
+  kCallRate,
+  kKeptOutput,
+  kJobAudit,
+  kAudit,
+  kAuditRetention,
 };
 
 enum class Unit { kBytes, kMilliseconds, kMillicpus, kCount };

@@ -26,8 +26,9 @@ class Ledger {
   virtual absl::Status Opening(const std::string& session_id) = 0;
   // All of the session's resources are confirmed gone.
   virtual void Removed(const std::string& session_id) = 0;
-  // Something of the session's could not be confirmed gone.
-  virtual void Unconfirmed(const std::string& session_id, const absl::Status& why) = 0;
+  // One container of the session's or, if that is empty, the session could not be confirmed gone.
+  virtual void Unconfirmed(const std::string& session_id, const std::string& container,
+                           const absl::Status& why) = 0;
 };
 
 // A way to make sandboxes. Thread-safe; it must outlive its sessions.
@@ -47,6 +48,10 @@ class Provider {
 
   // Mints a session id and starts its containers. Nothing about the job is needed yet.
   virtual absl::StatusOr<std::unique_ptr<Session>> Prepare(Shape shape) = 0;
+
+  // A session that an earlier daemon bound to `baseline`. Touches nothing: see Session::Recover.
+  virtual absl::StatusOr<std::unique_ptr<Session>> Reopen(const std::string& session_id,
+                                                          Shape shape, Baseline baseline) = 0;
 
   // The sessions of which this daemon, or an earlier one with its state, has anything.
   virtual absl::StatusOr<std::set<std::string>> SessionsWithResources() = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,6 +10,23 @@
 #include "glovebox/v1/tools.pb.h"
 
 namespace glovebox {
+
+// Follows one command, and has a say before it starts. It is called by the thread that drives the
+// command, with no lock held, so it may cancel the Run.
+class RunObserver {
+ public:
+  virtual ~RunObserver() = default;
+  // The command's turn has come. May block until `deadline`. After an error it does not run.
+  virtual absl::Status Admit(const Deadline& deadline) = 0;
+  // From now on it may have run.
+  virtual void Starting() = 0;
+  virtual void Input(absl::string_view bytes) = 0;
+  virtual void Output(Stream stream, absl::string_view bytes) = 0;
+  // Its CPU time so far, a few times a second.
+  virtual void Progress(absl::Duration cpu_time) = 0;
+  // Always called, once and last, before anyone else sees `result`. May add to it.
+  virtual void Finished(absl::StatusOr<v1::ExecResponse>& result) = 0;
+};
 
 // A checked request to run one command, with every limit resolved.
 struct Command {

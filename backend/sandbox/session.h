@@ -10,9 +10,6 @@
 
 namespace glovebox {
 
-// The label on every container and volume; its value is the session's id.
-inline constexpr char kSessionLabel[] = "ai.codenib.sandbox";
-
 // An image that has passed its gates.
 struct Image {
   std::string id;
@@ -50,13 +47,17 @@ class Session {
 
   virtual const std::string& id() const = 0;
   virtual const Shape& shape() const = 0;
-  virtual size_t running_commands() const = 0;
 
   // Fills the workspace. Call it once, before the calls below; if it fails, close the session.
   virtual absl::StatusOr<Baseline> Bind(const Source& source, const Deadline& deadline) = 0;
 
-  // Returns at once; the command may first wait for its turn.
-  virtual absl::StatusOr<std::shared_ptr<Run>> Start(Command command) = 0;
+  // In place of Bind, for a session from Provider::Reopen: replaces the earlier daemon's
+  // containers, and keeps every file. If it fails, call it again or close the session.
+  virtual absl::Status Recover() = 0;
+
+  // Returns at once; the command may first wait for its turn. After an error, `observer` is unused.
+  virtual absl::StatusOr<std::shared_ptr<Run>> Start(Command command,
+                                                     std::shared_ptr<RunObserver> observer) = 0;
 
   virtual absl::Status ReadFile(const v1::ReadFileRequest& request, const Deadline& deadline,
                                 const MessageSink<v1::ReadFileResponse>& sink) = 0;

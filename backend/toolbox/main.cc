@@ -10,6 +10,12 @@
 namespace glovebox::toolbox {
 namespace {
 
+// /tmp is emptied when its last mount goes. So if the daemon has died, this container stays until
+// the next daemon has started another, or the reaper removes it.
+[[noreturn]] void KeepMounts() {
+  while (true) pause();
+}
+
 absl::Status Serve(absl::string_view role) {
   if (role != "files" && role != "store") {
     return Error(Reason::kBadRequest, "usage: glovebox-toolbox files|store");
@@ -25,13 +31,14 @@ absl::Status Serve(absl::string_view role) {
   wire::FrameReader reader;
   while (true) {
     GB_ASSIGN_OR_RETURN(const std::optional<wire::Frame> frame, ReadFrame(STDIN_FILENO, reader));
-    if (!frame) return absl::OkStatus();
+    if (!frame) KeepMounts();
     wire::Request request;
     if (frame->type != wire::FrameType::kRequest || !request.ParseFromString(frame->payload)) {
       return Error(Reason::kInternal, "a frame is not a request");
     }
     const std::string response = dispatcher.Handle(request).SerializeAsString();
-    GB_RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, EncodeFrame(wire::FrameType::kResponse, response)));
+    if (!WriteAll(STDOUT_FILENO, EncodeFrame(wire::FrameType::kResponse, response)).ok())
+      KeepMounts();
   }
 }
 
@@ -40,7 +47,6 @@ absl::Status Serve(absl::string_view role) {
 
 int main(int argc, char** argv) {
   const absl::Status status = glovebox::toolbox::Serve(argc == 2 ? argv[1] : "");
-  if (status.ok()) return 0;
   glovebox::WriteAll(STDERR_FILENO, absl::StrCat("glovebox-toolbox: ", status.message(), "\n"))
       .IgnoreError();
   return 1;

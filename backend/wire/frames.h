@@ -12,23 +12,28 @@
 namespace glovebox::wire {
 
 // Reported in Confinement, so that programs from different builds do not misread each other.
-inline constexpr uint32_t kProtocol = 1;
+inline constexpr uint32_t kProtocol = 2;
 inline constexpr size_t kMaxPayloadBytes = size_t{4} << 20U;
 // The most stdin that may be sent but not yet acknowledged. Init can always buffer it, so it
 // never stops reading, and a kStop is never stuck behind stdin.
 inline constexpr size_t kStdinWindowBytes = size_t{1} << 20U;
+// Likewise for output, so that the daemon never stops reading, however slow its client: a stalled
+// attach stream wedges the engine. Only what is in the pipes when a command ends may go over it.
+inline constexpr size_t kOutputWindowBytes = size_t{2} << 20U;
 
 enum class FrameType : uint8_t {
   kHello = 1,  // From every container, first: Confinement.
   // To init.
-  kCommand,   // Command
-  kStdin,     // Bytes
-  kStdinEnd,  // Empty
-  kStop,      // Empty: kill the command.
+  kCommand,    // Command
+  kStdin,      // Bytes
+  kStdinEnd,   // Empty
+  kStop,       // Empty: kill the command.
+  kOutputAck,  // Ack
   // From init.
   kStdout,    // Bytes
   kStderr,    // Bytes
-  kStdinAck,  // StdinAck
+  kStdinAck,  // Ack
+  kProgress,  // Progress
   kEnd,       // End
   // To and from the toolbox.
   kRequest,   // Request

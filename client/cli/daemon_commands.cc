@@ -50,16 +50,6 @@ absl::StatusOr<int> Doctor(Invocation& in) {
   return status.serving() ? 0 : 1;
 }
 
-absl::StatusOr<int> Finish(Invocation& in) {
-  std::string task_id;
-  in.Text("--task-id", "ID", task_id, "The job. Default: $GLOVEBOX_TASK_ID", "GLOVEBOX_TASK_ID");
-  GB_RETURN_IF_ERROR(in.Parse(0, 0).status());
-  GB_RETURN_IF_ERROR(CheckUtf8({task_id}));
-  GB_ASSIGN_OR_RETURN(const auto client, in.Connect());
-  GB_ASSIGN_OR_RETURN(const v1::FinishJobResponse finished, client->FinishJob(task_id));
-  return in.json() ? PrintJson(finished) : 0;
-}
-
 absl::StatusOr<int> ImageAdd(Invocation& in) {
   GB_ASSIGN_OR_RETURN(const auto arguments, in.Parse(1, 1));
   GB_ASSIGN_OR_RETURN(const Fd file, OpenInput(arguments[0]));
@@ -79,10 +69,13 @@ absl::StatusOr<int> List(Invocation& in) {
   if (in.json()) return PrintJson(list);
   std::string text;
   for (const v1::SessionSummary& session : list.sessions()) {
+    const std::string activity = session.job_state() == v1::JOB_STATE_RUNNING
+                                     ? absl::StrCat(session.running_commands(), " running")
+                                     : "job ended";
     absl::StrAppend(
         &text,
         Printable(absl::StrCat(session.session_id(), "\t", session.commit().substr(0, 12), "\t",
-                               session.running_commands(), " running\t", session.task_id())),
+                               activity, "\t", session.task_id())),
         "\n");
   }
   return Print(text);
@@ -102,11 +95,6 @@ The daemon starts a container and reports what it observed there. Gates after on
 doing so are not listed. Exits with 1 if no session could be created.
 )",
                             Doctor};
-
-const Subcommand kFinish = {"finish", "[--task-id ID]", "End a job: close all its sessions", R"(
-Take the patches first. A worker VM then powers off, and its storage is deleted.
-)",
-                            Finish};
 
 const Subcommand kImageAdd = {"image add", "ARCHIVE",
                               "Load, check and allow an image, and print its pin", R"(

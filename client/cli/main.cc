@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <filesystem>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
@@ -14,9 +15,10 @@ namespace glovebox::cli {
 namespace {
 
 constexpr std::array kSubcommands = {
-    &kRun,    &kCreate,   &kExec,        &kRead,          &kWrite,      &kGrep,      &kGlob,
-    &kDiff,   &kVerify,   &kArtifacts,   &kClose,         &kFinish,     &kList,      &kStatus,
-    &kDoctor, &kImageAdd, &kWorkerStart, &kWorkerPreload, &kWorkerList, &kWorkerStop};
+    &kRun,    &kCreate,   &kExec,        &kCancel,        &kRead,        &kWrite,     &kGrep,
+    &kGlob,   &kDiff,     &kVerify,      &kArtifacts,     &kClose,       &kJob,       &kBudget,
+    &kRenew,  &kFinish,   &kAuditExport, &kAuditShow,     &kAuditVerify, &kList,      &kStatus,
+    &kDoctor, &kImageAdd, &kWorkerStart, &kWorkerPreload, &kWorkerList,  &kWorkerStop};
 
 std::string Overview() {
   std::string text =
@@ -69,6 +71,16 @@ int Main(std::vector<std::string> words) {
 }
 
 }  // namespace
+
+absl::Status CheckWritable(const std::string& path) {
+  std::error_code ignored;
+  const std::string folder = std::filesystem::absolute(path, ignored).parent_path();
+  const std::string& target = std::filesystem::exists(path, ignored) ? path : folder;
+  const bool is_folder = std::filesystem::is_directory(path, ignored);
+  if (!is_folder && access(target.c_str(), W_OK) == 0) return absl::OkStatus();
+  const int error = is_folder ? EISDIR : errno;
+  return SystemError(error, "cannot write to " + Quoted(path));
+}
 
 absl::StatusOr<Fd> OpenInput(const std::string& path) {
   if (path == "-") return Fd(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0));

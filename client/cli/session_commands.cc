@@ -1,14 +1,14 @@
 // Subcommands that create sessions, run commands in them and close them.
 #include <fcntl.h>
-#include <google/protobuf/util/time_util.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "absl/strings/str_join.h"
 #include "backend/base/errors.h"
+#include "backend/base/proto_time.h"
 #include "backend/base/text_fields.h"
+#include "backend/base/units.h"
 #include "client/cli/interrupts.h"
 #include "client/cli/subcommands.h"
 #include "client/source/checkout.h"
@@ -34,10 +34,19 @@ class CreateFlags {
     in.Count("--pids", pids_, "Processes and threads for each command");
     in.Count("--open-files", open_files_, "Open files for each process");
     in.Size("--tmp", tmp_, "The size of /tmp");
+    in.Duration("--job-time", job_time_, "End the job after this long, whatever happens");
+    in.Duration("--lease", lease_, "End the job when no call has come for this long");
+    in.Duration("--grace", grace_, "How long its patch and audit can be taken after its end");
+    in.Count("--job-commands", job_commands_, "The most commands that the job may run");
+    in.Duration("--job-cpu", job_cpu_, "CPU time for all the job's commands");
+    in.Size("--job-output", job_output_, "Output for all the job's commands");
   }
 
-  absl::StatusOr<v1::CreateSessionResponse> Create(client::Client& client) {
-    GB_RETURN_IF_ERROR(CheckUtf8({request_.image(), request_.platform(), request_.task_id()}));
+  absl::StatusOr<v1::CreateSessionResponse> Create(client::Client& client,
+                                                   const std::string& request_id = "") {
+    request_.set_request_id(request_id);
+    GB_RETURN_IF_ERROR(
+        CheckUtf8({request_id, request_.image(), request_.platform(), request_.task_id()}));
     if (!manifest_.empty()) {
       GB_ASSIGN_OR_RETURN(const std::string text, ReadFile(manifest_));
       GB_RETURN_IF_ERROR(client::ApplyManifest(text, request_));
@@ -48,6 +57,13 @@ class CreateFlags {
     resources.set_pids(pids_);
     resources.set_open_files(open_files_);
     resources.set_tmp_bytes(tmp_);
+    v1::JobLimits& job = *request_.mutable_job_limits();
+    *job.mutable_time() = ToProto(job_time_);
+    *job.mutable_lease() = ToProto(lease_);
+    *job.mutable_grace() = ToProto(grace_);
+    *job.mutable_cpu_time() = ToProto(job_cpu_);
+    job.set_commands(job_commands_);
+    job.set_output_bytes(job_output_);
     return CreateFromRepository(client, checkout_, request_);
   }
 
@@ -60,6 +76,12 @@ class CreateFlags {
   uint64_t pids_ = 0;
   uint64_t open_files_ = 0;
   uint64_t tmp_ = 0;
+  absl::Duration job_time_;
+  absl::Duration lease_;
+  absl::Duration grace_;
+  absl::Duration job_cpu_;
+  uint64_t job_commands_ = 0;
+  uint64_t job_output_ = 0;
 };
 
 class ExecFlags {
@@ -87,16 +109,22 @@ class ExecFlags {
         return in_.UsageError("write --env " + Quoted(variable) + " as NAME=VALUE");
       (*request.mutable_env())[variable.substr(0, equals)] = variable.substr(equals + 1);
     }
-    *request.mutable_timeout() = google::protobuf::util::TimeUtil::MillisecondsToDuration(
-        absl::ToInt64Milliseconds(timeout_));
+    *request.mutable_timeout() = ToProto(timeout_);
     request.set_max_output_bytes(max_output_);
     request.set_returned_output_bytes(returned_output_);
     return request;
   }
 
-  absl::StatusOr<v1::ExecResponse> Exec(client::Client& client,
-                                        const v1::ExecRequest& request) const {
+  absl::StatusOr<v1::ExecResponse> Exec(client::Client& client, v1::ExecRequest request) const {
     client::ExecStreams streams{.stdin_fd = stdin_ ? STDIN_FILENO : -1};
+    if (stdin_ && !request.request_id().empty()) {
+      absl::StatusOr<std::string> input = ReadAll(std::exchange(streams.stdin_fd, -1), 2 * kMiB);
+      if (Is(input.status(), Reason::kTooLarge)) {
+        return Error(Reason::kTooLarge,
+                     "with --request-id, stdin may be at most 2 MiB; write it to a file first");
+      }
+      GB_ASSIGN_OR_RETURN(*request.mutable_stdin(), std::move(input));
+    }
     if (!in_.json()) {
       streams.on_stdout = [](absl::string_view bytes) { return WriteAll(STDOUT_FILENO, bytes); };
       streams.on_stderr = [](absl::string_view bytes) { return WriteAll(STDERR_FILENO, bytes); };
@@ -126,10 +154,14 @@ int Report(const v1::ExecResponse& result) {
   }
   if (result.outcome() == v1::OUTCOME_TIMED_OUT)
     Note("the command timed out and was killed; allow more with --timeout");
-  if (result.outcome() == v1::OUTCOME_OUTPUT_LIMIT)
+  if (!result.stop_reason().empty()) {
+    Note("the command was stopped: " + result.stop_reason());
+  } else if (result.outcome() == v1::OUTCOME_OUTPUT_LIMIT) {
     Note("the command was stopped at the output limit; raise it with --max-output");
-  if (result.outcome() == v1::OUTCOME_CANCELLED)
-    Note("the command was cancelled, because its session was closed");
+  }
+  if (const uint64_t lost = result.stdout_dropped_bytes() + result.stderr_dropped_bytes();
+      lost != 0)
+    Note(FormatBytes(lost) + " of its output are no longer kept; see the limit `kept_output`");
   return result.exit_code() >= 0 && result.exit_code() <= 255 ? result.exit_code() : 125;
 }
 
@@ -140,45 +172,66 @@ void NoteWaivers(const v1::CreateSessionResponse& session) {
 
 absl::StatusOr<int> Create(Invocation& in) {
   CreateFlags flags(in);
+  std::string request_id;
+  in.Text("--request-id", "ID", request_id,
+          "Repeating the call with this id gives the same session");
   GB_RETURN_IF_ERROR(in.Parse(0, 0).status());
   Interrupts interrupts;
   GB_ASSIGN_OR_RETURN(const auto client, in.Connect());
   const auto watch = interrupts.Cancel(*client);
-  GB_ASSIGN_OR_RETURN(const v1::CreateSessionResponse session, flags.Create(*client));
+  GB_ASSIGN_OR_RETURN(const v1::CreateSessionResponse session, flags.Create(*client, request_id));
   NoteWaivers(session);
   absl::StatusOr<int> status = interrupts.exit_status();
   if (*status == 0) status = in.json() ? PrintJson(session) : Print(session.session_id() + "\n");
-  // No one has the id, so no one else could close it.
-  if (status.value_or(1) != 0) client->CloseSession(session.session_id()).IgnoreError();
+  // No one has the id or can ask for it again, so no one else could close it.
+  if (status.value_or(1) != 0 && request_id.empty())
+    client->CloseSession(session.session_id()).IgnoreError();
   return status;
 }
 
 absl::StatusOr<int> Exec(Invocation& in) {
   ExecFlags flags(in);
+  std::string request_id;
+  in.Text("--request-id", "ID", request_id,
+          "Let the command outlive this call; a repeat gets its outcome");
   GB_ASSIGN_OR_RETURN(const auto arguments, in.ParseWithId(1, 1));
   GB_ASSIGN_OR_RETURN(v1::ExecRequest request, flags.Request());
   request.set_session_id(arguments[0]);
+  GB_RETURN_IF_ERROR(CheckUtf8({request_id}));
+  request.set_request_id(request_id);
   GB_ASSIGN_OR_RETURN(const auto client, in.Connect());
   GB_ASSIGN_OR_RETURN(const v1::ExecResponse result, flags.Exec(*client, request));
   return in.json() ? PrintJson(result) : Report(result);
 }
 
-absl::StatusOr<int> Close(Invocation& in) {
+absl::StatusOr<int> Cancel(Invocation& in) {
+  std::string request_id;
+  in.Required("--request-id", "ID", request_id, "The one that `exec` was given (required)");
   GB_ASSIGN_OR_RETURN(const auto arguments, in.ParseWithId(1, 1));
+  GB_RETURN_IF_ERROR(CheckUtf8({request_id}));
   GB_ASSIGN_OR_RETURN(const auto client, in.Connect());
-  GB_ASSIGN_OR_RETURN(const v1::CloseSessionResponse closed, client->CloseSession(arguments[0]));
-  return in.json() ? PrintJson(closed) : 0;
+  GB_ASSIGN_OR_RETURN(const v1::CancelCommandResponse cancelled,
+                      client->CancelCommand(arguments[0], request_id));
+  return in.json() ? PrintJson(cancelled) : 0;
 }
 
-// Found before the command runs, so that its work is not lost to a typing error.
-absl::Status CheckWritable(const std::string& path) {
-  std::error_code ignored;
-  const std::string folder = std::filesystem::absolute(path, ignored).parent_path();
-  const std::string& target = std::filesystem::exists(path, ignored) ? path : folder;
-  const bool is_folder = std::filesystem::is_directory(path, ignored);
-  if (!is_folder && access(target.c_str(), W_OK) == 0) return absl::OkStatus();
-  const int error = is_folder ? EISDIR : errno;
-  return SystemError(error, "cannot write the patch to " + Quoted(path));
+// The log is saved even if the removal fails, since that is when it matters.
+absl::StatusOr<v1::CloseSessionResponse> CloseAndSave(client::Client& client, const std::string& id,
+                                                      const AuditFlag& audit) {
+  absl::StatusOr<v1::CloseSessionResponse> closed = client.CloseSession(id);
+  const absl::Status saved = audit.given() ? audit.Save(client, "", id).status() : absl::OkStatus();
+  return closed.ok() && !saved.ok() ? saved : closed;
+}
+
+absl::StatusOr<int> Close(Invocation& in) {
+  const AuditFlag audit(in);
+  GB_ASSIGN_OR_RETURN(const auto arguments, in.ParseWithId(1, 1));
+  GB_RETURN_IF_ERROR(audit.Check());
+  GB_ASSIGN_OR_RETURN(const auto client, in.Connect());
+  GB_ASSIGN_OR_RETURN(const v1::CloseSessionResponse closed,
+                      CloseAndSave(*client, arguments[0], audit));
+  if (in.json()) return PrintJson(closed);
+  return audit.given() ? Print(closed.audit_head() + "\n") : 0;
 }
 
 absl::Status SavePatch(client::Client& client, const v1::GetDiffRequest& request,
@@ -195,7 +248,9 @@ absl::StatusOr<int> Run(Invocation& in) {
   std::string patch;
   in.Text("--patch", "OUT", patch, "Write the patch of what the command changed to this file");
   DiffFlags diff_flags(in);
+  const AuditFlag audit(in);
   GB_RETURN_IF_ERROR(in.Parse(0, 0).status());
+  GB_RETURN_IF_ERROR(audit.Check());
   GB_ASSIGN_OR_RETURN(v1::GetDiffRequest diff, diff_flags.Request());
   GB_ASSIGN_OR_RETURN(v1::ExecRequest request, exec.Request());
   if (!patch.empty()) GB_RETURN_IF_ERROR(CheckWritable(patch));
@@ -210,7 +265,9 @@ absl::StatusOr<int> Run(Invocation& in) {
   const absl::StatusOr<v1::ExecResponse> result = exec.Exec(*client, request);
   absl::Status status = result.status();
   if (status.ok() && !patch.empty()) status = SavePatch(*client, diff, patch);
-  GB_RETURN_IF_ERROR(client->CloseSession(session.session_id()).status());
+  GB_ASSIGN_OR_RETURN(const v1::CloseSessionResponse closed,
+                      CloseAndSave(*client, session.session_id(), audit));
+  if (audit.given()) Note("the audit log's head is " + closed.audit_head());
   if (interrupts.exit_status() != 0) return interrupts.exit_status();
   GB_RETURN_IF_ERROR(status);
   return in.json() ? PrintJson(*result) : Report(*result);
@@ -221,7 +278,8 @@ absl::StatusOr<int> Run(Invocation& in) {
 const Subcommand kCreate = {"create", "--repo DIR [FLAGS]",
                             "Start a session on a repository's HEAD commit, and print its id", R"(
 The workspace gets exactly the commit's files: nothing uncommitted or ignored, and no .git. The
-session lasts until `glovebox close`, or until no call has come for its job's lease (an hour).
+session lasts until `glovebox close` or the end of its job, which by default comes after an hour
+with no call or four hours in all. A job's first session fixes the job's limits.
 
   id=$(glovebox create --repo . --memory 1G)
 )",
@@ -233,13 +291,22 @@ Files in the workspace, HOME and /tmp last for the session; processes do not, an
 network. No shell is involved: for pipes or several commands, run `sh -c`.
 
 The exit status is the command's, or 128+N for signal N, 124 for a timeout, 126 or 127 if it cannot
-be run, and 125 if Glovebox refused, failed or stopped it.
+be run, and 125 if Glovebox refused, failed or stopped it. Ctrl-C kills the command, unless it has a
+--request-id; then `glovebox cancel` does.
 
   glovebox exec $id --timeout 2m -- sh -c 'make && make test'
 )", Exec, true};
 
-const Subcommand kClose = {"close", "ID", "End a session and remove all that it holds", R"(
+const Subcommand kCancel = {"cancel", "ID --request-id ID",
+                            "Kill a command that was started with a request id", R"(
+It returns once the command is dead. Cancelling one that has ended is fine.
+)",
+                            Cancel};
+
+const Subcommand kClose = {"close", "ID [--audit OUT]",
+                           "End a session and remove all that it holds", R"(
 Running commands are killed. Take the patch first, with `glovebox diff`. Closing twice is fine.
+With --audit or --json it prints the audit log's head, for `glovebox audit verify --head`.
 )",
                            Close};
 

@@ -5,10 +5,12 @@
 
 namespace glovebox::cli {
 
-extern const Subcommand kStatus, kDoctor, kImageAdd, kList, kFinish;  // daemon_commands.cc
-extern const Subcommand kCreate, kExec, kClose, kRun;                 // session_commands.cc
-extern const Subcommand kRead, kWrite, kGrep, kGlob;                  // file_commands.cc
-extern const Subcommand kDiff, kVerify, kArtifacts;                   // result_commands.cc
+extern const Subcommand kStatus, kDoctor, kImageAdd, kList;      // daemon_commands.cc
+extern const Subcommand kCreate, kExec, kCancel, kClose, kRun;   // session_commands.cc
+extern const Subcommand kRead, kWrite, kGrep, kGlob;             // file_commands.cc
+extern const Subcommand kDiff, kVerify, kArtifacts;              // result_commands.cc
+extern const Subcommand kJob, kBudget, kRenew, kFinish;          // job_commands.cc
+extern const Subcommand kAuditExport, kAuditShow, kAuditVerify;  // audit_commands.cc
 extern const Subcommand kWorkerStart, kWorkerPreload, kWorkerList,
     kWorkerStop;  // worker_commands.cc
 
@@ -22,6 +24,41 @@ class DiffFlags {
   std::vector<std::string> excludes_;
   uint64_t max_bytes_ = 0;
 };
+
+// --audit, for the subcommands that end a session or a job.
+class AuditFlag {
+ public:
+  explicit AuditFlag(Invocation& in);
+  bool given() const { return !path_.empty(); }
+  // Finds a bad path while nothing is lost yet.
+  absl::Status Check() const;
+  // Returns the log's head.
+  absl::StatusOr<std::string> Save(client::Client& client, const std::string& task_id,
+                                   const std::string& session_id) const;
+
+ private:
+  std::string path_;
+};
+
+// Parses a command line that names a job by a session, by --task-id or not at all.
+struct JobName {
+  std::string task_id;
+  std::string session_id;
+};
+absl::StatusOr<JobName> ParseJobName(Invocation& in);
+
+template <typename Request>
+absl::StatusOr<Request> ParseJob(Invocation& in) {
+  GB_ASSIGN_OR_RETURN(const JobName name, ParseJobName(in));
+  Request request;
+  request.set_task_id(name.task_id);
+  request.set_session_id(name.session_id);
+  return request;
+}
+
+// Whether a file could be written at `path`. Asked first, so that no work is lost to a typing
+// error.
+absl::Status CheckWritable(const std::string& path);
 
 // Says on stderr what a patch leaves out.
 void NoteLeftOut(const v1::GetDiffResponse& diff);

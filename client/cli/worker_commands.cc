@@ -139,8 +139,8 @@ const Subcommand kWorkerStart = {"worker start", "--image ARCHIVE [FLAGS]",
                                  "Boot a disposable VM for one job, and print how to reach it",
                                  R"sh(
 It prints `export` lines once the VM serves. The first start with an image loads it onto a cached
-disk; later ones only boot. The VM and its storage vanish at `glovebox finish`, when its job's lease
-runs out, at `glovebox worker stop`, or at the end of its lifetime.
+disk; later ones only boot. The VM and its storage vanish after its job's end and grace period, at
+`glovebox finish --now` or `glovebox worker stop`, or at the end of its lifetime.
 
   worker=$(glovebox worker start --image task.tar) && eval "$worker"
 )sh",

@@ -8,8 +8,10 @@
 #include <optional>
 
 #include "absl/strings/strip.h"
+#include "backend/base/audit_chain.h"
 #include "backend/base/digest.h"
 #include "backend/base/errors.h"
+#include "backend/base/proto_time.h"
 #include "backend/base/units.h"
 #include "client/lib/connection.h"
 
@@ -21,11 +23,19 @@ constexpr uint64_t kMaxExportBytes = 256 * kMiB;
 // Where a request names no limit, these stand in for the daemon's.
 constexpr uint64_t kMaxReadBytes = kGiB;
 constexpr uint64_t kMaxOutputBytes = 4 * kGiB;
+constexpr uint64_t kMaxAuditBytes = 4 * kGiB;
 // What may still be on its way when a command is stopped at its output limit.
 constexpr uint64_t kOutputInFlightBytes = 64 * kMiB;
 
 absl::Status BadReply(absl::string_view what) {
   return Error(Reason::kBadReply, "the worker sent ", what, "; do not use it again");
+}
+
+template <typename Response>
+absl::StatusOr<Response> WithCheckedHead(absl::StatusOr<Response> response) {
+  if (!response.ok() || response->audit_head().empty() || IsHex(response->audit_head(), 64))
+    return response;
+  return BadReply("a malformed audit head");
 }
 
 template <typename Call, typename Stub, typename Request, typename Response>
@@ -171,6 +181,7 @@ absl::StatusOr<v1::CreateSessionResponse> Client::CreateSession(
   // Scripts put the id into command lines.
   if (!IsHex(absl::StripPrefix(response.session_id(), "sbx-"), 32))
     return BadReply("a malformed session id");
+  connection_->KeepLease(response.session_id(), FromProto(response.job_limits().lease()));
   return response;
 }
 
@@ -206,18 +217,66 @@ absl::StatusOr<v1::CollectArtifactsResponse> Client::CollectArtifacts(
 absl::StatusOr<v1::CloseSessionResponse> Client::CloseSession(const std::string& session_id) {
   v1::CloseSessionRequest request;
   request.set_session_id(session_id);
-  return Unary(Connection::Call(*connection_, false), *connection_->sessions,
-               &v1::SessionService::Stub::CloseSession, request);
+  connection_->leases().Drop(session_id);
+  return WithCheckedHead(Unary(Connection::Call(*connection_, false), *connection_->sessions,
+                               &v1::SessionService::Stub::CloseSession, request));
 }
 
-absl::StatusOr<v1::FinishJobResponse> Client::FinishJob(const std::string& task_id) {
-  v1::FinishJobRequest request;
-  request.set_task_id(task_id);
-  return Unary(Connection::Call(*connection_, false), *connection_->sessions,
-               &v1::SessionService::Stub::FinishJob, request);
+absl::StatusOr<v1::GetJobResponse> Client::GetJob(const v1::GetJobRequest& request) {
+  return Unary(Connection::Call(*connection_), *connection_->sessions,
+               &v1::SessionService::Stub::GetJob, request);
+}
+
+absl::StatusOr<v1::RenewLeaseResponse> Client::RenewLease(const v1::RenewLeaseRequest& request) {
+  return Unary(Connection::Call(*connection_), *connection_->sessions,
+               &v1::SessionService::Stub::RenewLease, request);
+}
+
+void Client::KeepAlive(const std::string& session_id) { connection_->leases().Keep(session_id); }
+
+absl::StatusOr<v1::FinishJobResponse> Client::FinishJob(const v1::FinishJobRequest& request) {
+  return WithCheckedHead(Unary(Connection::Call(*connection_, false), *connection_->sessions,
+                               &v1::SessionService::Stub::FinishJob, request));
+}
+
+absl::StatusOr<v1::ExportAuditResponse> Client::ExportAudit(const v1::ExportAuditRequest& request,
+                                                            const ByteSink& sink) {
+  AuditHead head;
+  AuditLines lines(
+      [&](absl::string_view line, uint64_t /*number*/) { return CheckAuditRecord(line, head); });
+  absl::Status chain;
+  Connection::Call call(*connection_, false);
+  GB_ASSIGN_OR_RETURN(
+      v1::ExportAuditResponse response,
+      Download(call, *connection_->sessions->ExportAudit(call.context(), request),
+               &v1::ExportAuditResponse::mutable_log, kMaxAuditBytes, [&](absl::string_view part) {
+                 if (chain.ok()) chain = lines.Add(part);
+                 return sink(part);
+               }));
+  if (chain.ok()) chain = lines.Finish();
+  if (chain.ok() && head.digest == response.head()) return response;
+  return Error(Reason::kAuditBroken, "the worker's log is broken after record ", head.records, ": ",
+               chain.ok() ? "it does not end in the head that the worker gave" : chain.message());
+}
+
+absl::StatusOr<v1::CancelCommandResponse> Client::CancelCommand(const std::string& session_id,
+                                                                const std::string& request_id) {
+  v1::CancelCommandRequest request;
+  request.set_session_id(session_id);
+  request.set_request_id(request_id);
+  return Unary(Connection::Call(*connection_, false), *connection_->tools,
+               &v1::ToolService::Stub::CancelCommand, request);
+}
+
+absl::StatusOr<v1::GetBudgetResponse> Client::GetBudget(const std::string& session_id) {
+  v1::GetBudgetRequest request;
+  request.set_session_id(session_id);
+  return Unary(Connection::Call(*connection_), *connection_->tools,
+               &v1::ToolService::Stub::GetBudget, request);
 }
 
 absl::StatusOr<v1::ExecResponse> Client::Exec(const v1::ExecRequest& request) {
+  const auto kept = connection_->KeepLeaseMeanwhile(request.session_id());
   return Unary(Connection::Call(*connection_), *connection_->tools, &v1::ToolService::Stub::Exec,
                request);
 }
@@ -226,6 +285,7 @@ absl::StatusOr<v1::ExecResponse> Client::ExecStream(const v1::ExecRequest& reque
                                                     const ExecStreams& streams) {
   const Fd stop(eventfd(0, EFD_CLOEXEC));
   if (!stop.valid()) return SystemError(errno, "cannot make an event");
+  const auto kept = connection_->KeepLeaseMeanwhile(request.session_id());
   Connection::Call call(*connection_);
   const std::unique_ptr<ExecCall> stream = connection_->tools->ExecStream(call.context());
   v1::ExecStreamRequest first;

@@ -25,6 +25,7 @@ inline constexpr char kWorkerName[] = "glovebox-worker";
 struct Endpoint {
   std::string address;          // "unix:///path", just the absolute path, or "HOST:PORT".
   std::string tls_folder = {};  // With HOST:PORT: holds ca.crt, client.crt and client.key.
+  bool renew_leases = true;     // See Client.
 };
 
 // Writes a whole stream to the sink that it is given. If it fails, the call is abandoned.
@@ -38,6 +39,9 @@ struct ExecStreams {
 };
 
 // Thread-safe. The agent's socket answers only the calls from Exec to Glob.
+//
+// For as long as it lives, it renews in the background the lease of each session that it created or
+// is running a command in. So a job's lease runs out only when its control plane is gone.
 class Client {
  public:
   // Checks the address; the connection is made by the first call.
@@ -54,12 +58,23 @@ class Client {
   absl::StatusOr<v1::CollectArtifactsResponse> CollectArtifacts(
       const v1::CollectArtifactsRequest& request);
   absl::StatusOr<v1::CloseSessionResponse> CloseSession(const std::string& session_id);
-  absl::StatusOr<v1::FinishJobResponse> FinishJob(const std::string& task_id);
+
+  absl::StatusOr<v1::GetJobResponse> GetJob(const v1::GetJobRequest& request);
+  absl::StatusOr<v1::RenewLeaseResponse> RenewLease(const v1::RenewLeaseRequest& request);
+  // Renews in the background for a session that another client created, until it is closed.
+  void KeepAlive(const std::string& session_id);
+  absl::StatusOr<v1::FinishJobResponse> FinishJob(const v1::FinishJobRequest& request);
+  // The whole log goes to `sink` even if its chain is broken, which is then AUDIT_BROKEN.
+  absl::StatusOr<v1::ExportAuditResponse> ExportAudit(const v1::ExportAuditRequest& request,
+                                                      const ByteSink& sink);
 
   absl::StatusOr<v1::ExecResponse> Exec(const v1::ExecRequest& request);
   // An error from a sink kills the command and is the call's error.
   absl::StatusOr<v1::ExecResponse> ExecStream(const v1::ExecRequest& request,
                                               const ExecStreams& streams);
+  absl::StatusOr<v1::CancelCommandResponse> CancelCommand(const std::string& session_id,
+                                                          const std::string& request_id);
+  absl::StatusOr<v1::GetBudgetResponse> GetBudget(const std::string& session_id);
   // The content goes to `sink` as it arrives or, with none, into the response.
   absl::StatusOr<v1::ReadFileResponse> ReadFile(const v1::ReadFileRequest& request,
                                                 const ByteSink& sink = nullptr);
@@ -69,8 +84,9 @@ class Client {
   absl::StatusOr<v1::GrepResponse> Grep(const v1::GrepRequest& request);
   absl::StatusOr<v1::GlobResponse> Glob(const v1::GlobRequest& request);
 
-  // Cancels the calls under way and all later ones, which kills their commands. Creating and
-  // closing a session are spared, so that a caller can always learn an id and clean up.
+  // Cancels the calls under way and all later ones, which kills their commands unless they have
+  // a request id. Creating, closing, finishing and exporting the audit are spared, so that a caller
+  // can always learn an id and clean up.
   void Cancel();
 
  private:

@@ -6,6 +6,7 @@
 #include "absl/strings/strip.h"
 #include "backend/base/errors.h"
 #include "backend/base/escape.h"
+#include "backend/base/proto_time.h"
 #include "backend/base/units.h"
 
 namespace glovebox::client {
@@ -61,9 +62,22 @@ absl::StatusOr<std::unique_ptr<Client::Connection>> Client::Connection::Open(
       grpc::CreateCustomChannel(target, credentials, arguments);
   auto connection = std::make_unique<Connection>();
   connection->address_ = endpoint.address;
+  connection->renews_ = endpoint.renew_leases;
   connection->sessions = v1::SessionService::NewStub(channel);
   connection->tools = v1::ToolService::NewStub(channel);
   return connection;
+}
+
+absl::StatusOr<absl::Duration> Client::Connection::Renew(const std::string& session_id,
+                                                         const std::stop_token& stop) {
+  Call call(*this, false);
+  call.context()->set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(20));
+  const std::stop_callback abandon(stop, [&] { call.context()->TryCancel(); });
+  v1::RenewLeaseRequest request;
+  request.set_session_id(session_id);
+  v1::RenewLeaseResponse response;
+  GB_RETURN_IF_ERROR(call.Translate(sessions->RenewLease(call.context(), request, &response)));
+  return FromProto(response.job().limits().lease());
 }
 
 void Client::Connection::Cancel() {

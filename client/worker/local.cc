@@ -191,7 +191,7 @@ absl::StatusOr<std::vector<std::string>> LocalWorkers::Load(const WorkerSpec& sp
     pins.push_back(added.image());
   }
   // The disk is whole only if the guest powers itself off.
-  GB_RETURN_IF_ERROR(client->FinishJob("").status());
+  GB_RETURN_IF_ERROR(client->FinishJob({}).status());
   for (const Deadline limit = deadline.Within(absl::Minutes(10)); folder.Running();) {
     GB_RETURN_IF_ERROR(limit.Check("the VM to power off"));
     absl::SleepFor(absl::Milliseconds(100));

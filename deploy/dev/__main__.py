@@ -19,12 +19,14 @@ from .stack import Stack, exports
 from .vm_stack import VmStack
 
 
-def _install(options: argparse.Namespace, extra: Iterable[str] = ()) -> Places:
+def _install(
+    options: argparse.Namespace, extra: Iterable[str] = (), own_engine: bool = False
+) -> Places:
     """Installs what is missing, then gives up root if it came from sudo."""
     if options.vm and options.engine:
         raise DevError("a worker VM has its own engine; leave out --engine")
     wanted = [*packages.BUILD, *extra, *(packages.VM if options.vm else ())]
-    changes = system.plan(wanted, own_engine=not (options.engine or options.vm))
+    changes = system.plan(wanted, own_engine=own_engine or not (options.engine or options.vm))
     if options.dry_run:
         system.describe(changes)
         raise SystemExit(0)
@@ -101,8 +103,10 @@ def _down(_: argparse.Namespace) -> int:
 
 
 def _test(options: argparse.Namespace) -> int:
-    suites = options.suites or testing.SUITES
-    places = _install(options, (*packages.TEST, *packages.VM))
+    suites = testing.choose(options.suites, options.only, options.full)
+    places = _install(
+        options, (*packages.TEST, *packages.VM), any(suite.engine == "own" for suite in suites)
+    )
     env = testing.environment(places, suites, options.only, options.full)
     build(places, tests=True)
     testing.run_suites(places, suites, env, options.engine)
@@ -170,7 +174,9 @@ def _parser() -> argparse.ArgumentParser:
     made["test"].add_argument(
         "--only", metavar="NAME", help="the C++ tests with this name or [tag]"
     )
-    made["test"].add_argument("--full", action="store_true", help="run the long sweeps too")
+    made["test"].add_argument(
+        "--full", action="store_true", help="run the long sweeps and the soak too"
+    )
     return parser
 
 

@@ -1,10 +1,11 @@
-"""The development daemon: its configuration, its waivers and its process."""
+"""The development daemon: its configuration, its waivers, its process and its reaper."""
 
 import filecmp
 import json
 import pwd
 import shutil
 import subprocess
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from .service import Service, as_user, make_folder
 HOST_WAIVERS = ("cgroup-limits", "disk-quota", "storage-encryption")
 PROGRAMS = (
     "bin/gloveboxd",
+    "bin/glovebox-reaper",
     "libexec/glovebox/glovebox-init",
     "libexec/glovebox/toolbox.tar",
     "libexec/glovebox/toolbox.tar.sha256",
@@ -30,6 +32,10 @@ class Daemon:
     @property
     def service(self) -> Service:
         return Service("daemon", self.state)
+
+    @property
+    def reaper(self) -> Service:
+        return Service("reaper", self.state)
 
     @property
     def _home(self) -> Path:
@@ -76,12 +82,17 @@ class Daemon:
             "\n[images]\nallow_add = true\n"
         )
 
-    def _command(self, *flags: str) -> list[str]:
-        program = self._installed / "bin/gloveboxd"
+    def _command(self, *flags: str, name: str = "gloveboxd") -> list[str]:
+        program = self._installed / "bin" / name
         return as_user(self.user, [program, "--config", self._config, *flags], {})
+
+    def _reap(self) -> None:
+        """Lifts any quarantine that a dead engine caused. If it cannot, the daemon will say so."""
+        subprocess.run(self._command(name="glovebox-reaper"), capture_output=True, check=False)
 
     def _needed_waivers(self, engine: str) -> list[str]:
         self._write_config(engine, ["shared-worker", *HOST_WAIVERS])
+        self._reap()
         check = subprocess.run(
             self._command("--check"), capture_output=True, text=True, check=False
         )
@@ -92,14 +103,28 @@ class Daemon:
         }
         return ["shared-worker", *(name for name in HOST_WAIVERS if name in failed)]
 
+    def _recovers(self) -> bool:
+        """Restarting a running daemon closes its sessions, so it first gets a chance."""
+        if self._serving():
+            return True
+        self._reap()
+        time.sleep(1)
+        return self._serving()
+
     def start(self, engine: str) -> None:
-        """Starts the daemon, unless it is already serving from the current build."""
-        if self.service.pid() is not None and self._serving():
+        """Starts the daemon, unless it already serves from the current build, and its reaper."""
+        self._start_daemon(engine)
+        if self.reaper.pid() is None:
+            self.reaper.start(self._command("--every", "30s", name="glovebox-reaper"), lambda: True)
+
+    def _start_daemon(self, engine: str) -> None:
+        if self.service.pid() is not None and self._recovers():
             if self._is_current(engine):
                 return
             if capture(self.client("list")):
                 say("    gloveboxd is out of date, but has open sessions; `./dev down` ends them.")
                 return
+        self.reaper.stop()
         self.service.stop()
         with step("Starting gloveboxd"):
             make_folder(self._home, self.user, 0o711)

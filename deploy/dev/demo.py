@@ -131,8 +131,12 @@ class Demo:
                 self._take_report(session, Path(scratch))
 
     def finish_job(self) -> None:
-        _heading("Finish the job, which powers the VM off")
-        self._glovebox("finish")
+        _heading("Finish the job, take its audit log off the VM, and let that power off")
+        with tempfile.TemporaryDirectory(prefix="glovebox-demo-") as scratch:
+            log = Path(scratch, "audit.jsonl")
+            head = self._glovebox("finish", "--now", "--audit", log).decode().strip()
+            self._glovebox("audit", "verify", log, "--head", head)
+            self._glovebox("audit", "show", log)
 
     def show_status(self) -> None:
         _heading("The worker, over mutual TLS")

@@ -33,7 +33,16 @@ BUILD = (
     "uidmap",
 )
 VM = ("e2fsprogs", "qemu-system-x86", "squashfs-tools")
-TEST = ("catch2", "clang-format", "clang-tidy", "mypy", "shellcheck")
+TEST = (
+    "catch2",
+    "clang",
+    "clang-format",
+    "clang-tidy",
+    "libclang-rt-dev",
+    "llvm",
+    "mypy",
+    "shellcheck",
+)
 
 
 def find_program(name: str) -> str | None:

@@ -75,8 +75,8 @@ class Service:
                 raise DevError(f"the {self.name} did not start. {self.log} ends:\n{tail(self.log)}")
             time.sleep(0.1)
 
-    def stop(self) -> None:
-        for how, seconds in ((signal.SIGTERM, 60), (signal.SIGKILL, 10)):
+    def stop(self, first: signal.Signals = signal.SIGTERM) -> None:
+        for how, seconds in ((first, 60), (signal.SIGKILL, 10)):
             if (pid := self.pid()) is None:
                 break
             os.kill(pid, how)

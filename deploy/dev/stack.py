@@ -51,7 +51,7 @@ class Stack:
     @contextlib.contextmanager
     def borrowed(self) -> Iterator[None]:
         """Afterwards, stops whatever was not running before."""
-        services = (self.daemon().service, self.engine.service)
+        services = (self.daemon().reaper, self.daemon().service, self.engine.service)
         stopped = [service for service in services if service.pid() is None]
         try:
             yield
@@ -89,5 +89,6 @@ class Stack:
 
     def down(self) -> None:
         if self.state.exists():
-            self.daemon().service.stop()  # First, so that it can still remove its sessions.
+            self.daemon().reaper.stop()
+            self.daemon().service.stop()  # While it can still remove its sessions.
             self.engine.service.stop()

@@ -1,68 +1,148 @@
-"""`./dev test`: the linters, then the suites, on an engine that is started for them."""
+"""`./dev test`: the linters, then the suites, on engines that are started for them."""
 
+import concurrent.futures
 import contextlib
 import os
-from collections.abc import Sequence
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 from deploy.images import development
 from deploy.vm import image
 
-from . import lint, tools
-from .console import DevError, run, step
-from .places import Places
+from . import lint, sanitizers, tools
+from .build import build_variant
+from .console import DevError, run, say, step
+from .places import CHECKOUT, Places
+from .sanitizers import ADDRESS, THREAD, Variant
 from .stack import Stack
 
-SUITES = ("lint", "dev", "unit", "integration", "bench", "demo", "vm", "demo-vm")
-ON_THE_ENGINE = {"integration", "bench", "demo"}
-WITH_TOOLS = {"lint", "integration", "vm"}
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    engine: str | None = None  # "shared", or "own" for one that the suite may kill.
+    daemon: Variant | None = None  # The build whose daemon and reaper it runs.
+    built_as: Variant | None = None  # The build that holds the suite itself.
+    catch2: bool = True
+    background: bool = False  # It runs beside the others that use an engine, which mostly wait.
+
+
+ALL = (
+    Suite("lint", catch2=False),
+    Suite("dev", catch2=False),
+    Suite("unit"),
+    Suite("server", built_as=ADDRESS),
+    Suite("fuzz", built_as=ADDRESS, catch2=False),
+    Suite("faults", "own", ADDRESS, background=True),
+    Suite("threads", "own", THREAD, background=True),
+    Suite("integration", "shared", ADDRESS),
+    Suite("soak", "shared"),
+    Suite("bench", "shared"),
+    Suite("demo", "shared", catch2=False),
+    Suite("vm"),
+    Suite("demo-vm", catch2=False),
+)
+SUITES = tuple(suite.name for suite in ALL)
+WITH_TOOLS = {"lint", "integration", "threads", "vm"}
+
+
+def choose(names: Sequence[str], only: str | None, full: bool) -> list[Suite]:
+    if unknown := set(names) - set(SUITES):
+        raise DevError(f"there is no suite {min(unknown)}; choose from {', '.join(SUITES)}")
+    names = names or [name for name in SUITES if full or name != "soak"]
+    suites = [suite for suite in ALL if suite.name in names]
+    if only and (len(suites) != 1 or not suites[0].catch2):
+        raise DevError("--only needs one C++ suite, as in: ./dev test unit --only '[patch]'")
+    return suites
 
 
 def environment(
-    places: Places, suites: Sequence[str], only: str | None, full: bool
+    places: Places, suites: Sequence[Suite], only: str | None, full: bool
 ) -> dict[str, str]:
-    """Checks the choice of suites and finds their tools, before the build rather than after."""
-    if unknown := set(suites) - set(SUITES):
-        raise DevError(f"there is no suite {min(unknown)}; choose from {', '.join(SUITES)}")
-    if only and (len(suites) != 1 or suites[0] in ("lint", "dev", "demo", "demo-vm")):
-        raise DevError("--only needs one C++ suite, as in: ./dev test unit --only '[patch]'")
+    """Finds the suites' tools, before the build rather than after."""
     env = {
         **os.environ,
         "GLOVEBOX_TEST_FULL": "1" if full else "",
         "GLOVEBOX_TEST_ONLY": only or "",
     }
-    if WITH_TOOLS.intersection(suites):
+    if WITH_TOOLS.intersection(suite.name for suite in suites):
         env["PATH"] = tools.path_with_tools(places.cache)
     return env
 
 
+@dataclass(frozen=True)
+class Runner:
+    places: Places
+    env: dict[str, str]
+    builds: dict[Variant | None, Path]
+    engines: dict[str, dict[str, str]]
+
+    def run(self, suite: Suite, quietly: bool = False) -> None:
+        if suite.name == "lint":
+            lint.lint(self.places, self.env)
+            return
+        # One at a time, so that a suite which CMake does not know fails the run. The sanitizers
+        # cannot cope with as much address randomisation as newer kernels have.
+        argv: list[str | Path] = ["setarch", "-R"] if suite.daemon or suite.built_as else []
+        argv += ["ctest", "--test-dir", self.builds[suite.built_as], "--no-tests=error"]
+        argv += ["--verbose", "-R", f"^{suite.name}$"]
+        with step(f"Running the suite {suite.name}"), sanitizers.checked() as reporting:
+            env = self.env | reporting | self.engines.get(suite.engine or "", {})
+            env["GLOVEBOX_TEST_DAEMON_BUILD"] = str(self.builds[suite.daemon])
+            if not quietly:
+                run(argv, env)
+                return
+            done = subprocess.run(argv, env=env, capture_output=True, errors="replace", check=False)
+            say(f"--- The suite {suite.name}, which ran meanwhile:\n{done.stdout}{done.stderr}")
+            if done.returncode != 0:
+                raise DevError(f"the suite {suite.name} failed; its output is above")
+
+    def run_all(self, suites: Sequence[Suite]) -> None:
+        overlap = any(suite.name == "integration" for suite in suites)
+        with concurrent.futures.ThreadPoolExecutor(1) as lane:
+            started = []
+            for suite in suites:
+                if overlap and suite.background:
+                    started.append(lane.submit(self.run, suite, True))
+                    continue
+                if suite.name != "integration":
+                    concurrent.futures.wait(started)
+                self.run(suite)
+            for future in started:
+                future.result()
+
+
+@contextlib.contextmanager
+def _engine(places: Places, kind: str, given: str | None) -> Iterator[dict[str, str]]:
+    own = kind == "own"
+    stack = Stack(places, places.state.with_suffix(".own") if own else places.state)
+    with stack.borrowed():
+        variables = {"GLOVEBOX_TEST_ENGINE": stack.start_engine(None if own else given)}
+        if own:
+            control = [sys.executable, "-B", "-m", "deploy.dev.crash", str(stack.state)]
+            variables["GLOVEBOX_TEST_ENGINE_CONTROL"] = (
+                f"cd {shlex.quote(str(CHECKOUT))} && {shlex.join(control)}"
+            )
+        yield variables
+
+
 def run_suites(
-    places: Places, suites: Sequence[str], env: dict[str, str], engine: str | None
+    places: Places, suites: Sequence[Suite], env: dict[str, str], engine: str | None
 ) -> None:
-    stack = Stack(places, places.state)
-    needs_engine = ON_THE_ENGINE.intersection(suites)
-    with stack.borrowed() if needs_engine else contextlib.nullcontext():
-        if needs_engine or "vm" in suites:
-            env["GLOVEBOX_TEST_IMAGE"] = str(development.archive(places.cache))
-        if "vm" in suites:
-            env["GLOVEBOX_VM_IMAGE"] = str(image.build(places.cache, places.build))
-            env["GLOVEBOX_WORKER_HOME"] = str(places.cache / "worker")
-        if needs_engine:
-            env["GLOVEBOX_TEST_ENGINE"] = stack.start_engine(engine)
-        for name in suites:
-            if name == "lint":
-                lint.lint(places, env)
-                continue
-            # One at a time, so that a suite which CMake does not know fails the run.
-            with step(f"Running the suite {name}"):
-                run(
-                    [
-                        "ctest",
-                        "--test-dir",
-                        places.build,
-                        "--no-tests=error",
-                        "--verbose",
-                        "-R",
-                        f"^{name}$",
-                    ],
-                    env,
-                )
+    variants = {variant for suite in suites for variant in (suite.daemon, suite.built_as)}
+    builds: dict[Variant | None, Path] = {None: places.build}
+    builds |= {one: build_variant(places, one) for one in (ADDRESS, THREAD) if one in variants}
+    kinds = {suite.engine for suite in suites if suite.engine}
+    in_vm = any(suite.name == "vm" for suite in suites)
+    if kinds or in_vm:
+        env["GLOVEBOX_TEST_IMAGE"] = str(development.archive(places.cache))
+    if in_vm:
+        env["GLOVEBOX_VM_IMAGE"] = str(image.build(places.cache, places.build))
+        env["GLOVEBOX_WORKER_HOME"] = str(places.cache / "worker")
+    with contextlib.ExitStack() as stack:
+        engines = {kind: stack.enter_context(_engine(places, kind, engine)) for kind in kinds}
+        Runner(places, env, builds, engines).run_all(suites)

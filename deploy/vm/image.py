@@ -18,6 +18,7 @@ from deploy.dev.obstacles import os_release
 from deploy.images import debian
 
 FILES = Path(__file__).with_name("files")
+UNITS = Path(__file__).parents[1] / "systemd"
 PACKAGES = (
     *("linux-image-cloud-amd64", "tiny-initramfs", "kmod", "systemd", "systemd-sysv"),
     *("dbus-user-session", "libpam-systemd", "iproute2", "cryptsetup-bin", "e2fsprogs"),
@@ -46,6 +47,7 @@ HOOKS = (
 )
 ENABLED = {
     "etc/systemd/system/multi-user.target.wants/gloveboxd.service": "../gloveboxd.service",
+    "etc/systemd/system/multi-user.target.wants/glovebox-reaper.timer": "../glovebox-reaper.timer",
     "etc/systemd/user/default.target.wants/docker.service": "../docker.service",
 }
 
@@ -136,6 +138,7 @@ def _build(folder: Path, programs: Path) -> Path:
     files = {
         str(path.relative_to(FILES)): path for path in sorted(FILES.rglob("*")) if path.is_file()
     }
+    files |= {f"etc/systemd/system/{unit.name}": unit for unit in sorted(UNITS.iterdir())}
     files |= {f"usr/local/{name}": programs / name for name in (*PROGRAMS, "bin/glovebox")}
     image = (
         folder / f"image-{debian.content_key([edition, Path(__file__), *files, *files.values()])}"

@@ -254,8 +254,9 @@ absl::StatusOr<Config> ParseConfig(absl::string_view text, const std::string& fi
   if (root.Find("guest_dir") != nullptr) root.ReadPath("guest_dir", config.docker.guest_dir);
   config.docker.waivers = config.policy.waivers = ReadWaivers(root);
   config.docker.limits = config.policy.limits = ReadLimits(root);
+  config.exit_after_job = !config.policy.shared();
   root.Read("exit_after_job", config.exit_after_job, "true or false");
-  if (config.exit_after_job && config.policy.waivers.Has(Waiver::kSharedWorker)) {
+  if (config.exit_after_job && config.policy.shared()) {
     root.Fault("exit_after_job", "cannot go with the waiver \"shared-worker\"; remove one");
   }
   ReadEngine(root.Section("engine"), config.docker);

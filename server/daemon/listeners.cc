@@ -20,7 +20,8 @@ namespace glovebox::server {
 namespace {
 
 // Each server has its own, so a flood on the agent's socket cannot shut the control plane out.
-constexpr int kMaxThreads = 256;
+// A few more than OpenCalls admits, so that the rest are refused with a reason.
+constexpr int kMaxThreads = OpenCalls::kMost + 64;
 
 absl::Status ShareWithGroup(const std::string& socket, const std::string& name) {
   const group* entry = getgrnam(name.c_str());
@@ -41,14 +42,16 @@ absl::Status ShareWithGroup(const std::string& socket, const std::string& name) 
 
 class Listeners::Listener {
  public:
-  explicit Listener(std::string socket) : socket_(std::move(socket)) {}
+  Listener(std::string socket, Worker& worker, const char* name)
+      : socket_(std::move(socket)), shared_{worker, name} {}
   ~Listener() {
     if (!server_) return;
     server_->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(1));
     unlink(socket_.c_str());
   }
 
-  void Serve(const char* name, std::unique_ptr<grpc::Service> service) {
+  void Serve(const char* name, std::unique_ptr<grpc::Service> (*make)(Socket&)) {
+    std::unique_ptr<grpc::Service> service = make(shared_);
     builder_.RegisterService(service.get());
     services_.emplace_back(name, std::move(service));
   }
@@ -103,6 +106,7 @@ class Listeners::Listener {
 
  private:
   const std::string socket_;
+  Socket shared_;
   Fd lock_;
   std::vector<std::pair<std::string, std::unique_ptr<grpc::Service>>> services_;
   grpc::ServerBuilder builder_;
@@ -118,17 +122,17 @@ absl::StatusOr<std::unique_ptr<Listeners>> Listeners::Start(const ListenConfig& 
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   std::unique_ptr<Listeners> result(new Listeners());
 
-  Listener& agent =
-      *result->listeners_.emplace_back(std::make_unique<Listener>(config.agent_socket));
-  agent.Serve("glovebox.v1.ToolService", MakeToolService(worker));
+  Listener& agent = *result->listeners_.emplace_back(
+      std::make_unique<Listener>(config.agent_socket, worker, "agent"));
+  agent.Serve("glovebox.v1.ToolService", MakeToolService);
   GB_RETURN_IF_ERROR(agent.Start());
   if (!config.agent_group.empty())
     GB_RETURN_IF_ERROR(ShareWithGroup(config.agent_socket, config.agent_group));
 
-  Listener& control =
-      *result->listeners_.emplace_back(std::make_unique<Listener>(config.control_socket));
-  control.Serve("glovebox.v1.ToolService", MakeToolService(worker));
-  control.Serve("glovebox.v1.SessionService", MakeSessionService(worker));
+  Listener& control = *result->listeners_.emplace_back(
+      std::make_unique<Listener>(config.control_socket, worker, "control"));
+  control.Serve("glovebox.v1.ToolService", MakeToolService);
+  control.Serve("glovebox.v1.SessionService", MakeSessionService);
   if (config.tcp) GB_RETURN_IF_ERROR(control.AddTcp(*config.tcp));
   GB_RETURN_IF_ERROR(control.Start());
   return result;

@@ -8,8 +8,10 @@
 #include <csignal>
 #include <filesystem>
 #include <iostream>
+#include <thread>
 
 #include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
 #include "backend/base/errors.h"
 #include "backend/docker/provider.h"
 #include "server/daemon/config.h"
@@ -30,7 +32,8 @@ Serves Glovebox's gRPC API until SIGTERM. See docs/configuration.md.
 // Returns the signals that stop the daemon, blocked before any thread starts.
 sigset_t PrepareProcess() {
   umask(077);
-  std::signal(SIGPIPE, SIG_IGN);
+  // Both are then errors of the write that caused them.
+  for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);
   // Each container holds a descriptor.
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
@@ -54,33 +57,51 @@ absl::Status Check(Worker& worker) {
 }
 
 absl::Status Serve(const Config& config, Worker& worker, const sigset_t& stop_signals) {
-  absl::Status readiness = worker.Readiness();  // First, so that health is right from the start.
-  GB_ASSIGN_OR_RETURN(const std::unique_ptr<Listeners> listeners,
-                      Listeners::Start(config.listen, worker));
+  GB_RETURN_IF_ERROR(worker.Resume());
+  const absl::StatusOr<std::unique_ptr<Listeners>> started =
+      Listeners::Start(config.listen, worker);
+  if (!started.ok()) {
+    // A mistake in the configuration must not cost the sessions just taken up, so nothing is
+    // closed.
+    std::cerr << "gloveboxd: " << started.status().message() << std::endl;
+    std::_Exit(1);
+  }
+  Listeners& listeners = **started;
   spdlog::info("gloveboxd {} listens on unix://{} and, for the agent, unix://{}", GLOVEBOX_VERSION,
                config.listen.control_socket, config.listen.agent_socket);
   if (const std::vector<std::string> names = config.policy.waivers.Names(); !names.empty()) {
     spdlog::warn("waived: {}", absl::StrJoin(names, ", "));
   }
+  // On a thread of its own, so that an engine that stalls does not freeze the daemon's health.
+  std::jthread housekeeper([&worker](const std::stop_token& stop) {
+    std::mutex mutex;
+    std::condition_variable_any never;
+    std::unique_lock lock(mutex);
+    while (
+        !never.wait_for(lock, stop, std::chrono::seconds(1), [&] { return stop.stop_requested(); }))
+      worker.Tidy();
+  });
   const Deadline first_job = Deadline::After(worker.limits().Time(Bound::kLease));
-  for (std::optional<absl::Status> reported;; worker.Tidy(), readiness = worker.Readiness()) {
-    if (std::exchange(reported, readiness) != readiness) {
-      listeners->SetServing(readiness.ok());
-      spdlog::log(readiness.ok() || Is(readiness, Reason::kJobEnded) ? spdlog::level::info
-                                                                     : spdlog::level::err,
-                  "{}serving{}{}", readiness.ok() ? "" : "not ", readiness.ok() ? "" : ": ",
-                  std::string(readiness.message()));
+  for (std::optional<absl::Status> reported;; worker.Tick()) {
+    if (const absl::Status health = worker.Health(); std::exchange(reported, health) != health) {
+      listeners.SetServing(health.ok());
+      spdlog::log(
+          health.ok() || Is(health, Reason::kJobEnded) ? spdlog::level::info : spdlog::level::err,
+          "{}serving{}{}", health.ok() ? "" : "not ", health.ok() ? "" : ": ",
+          std::string(health.message()));
     }
     // A worker that no one ever uses must not wait for ever either.
-    const bool over = worker.JobEnded() || (worker.Unused() && !first_job.Check("").ok());
-    // Checking a failed gate again may start a container, so that is done less often.
-    const timespec pause{Is(readiness, Reason::kGateFailed) ? 15 : 1, 0};
-    // The pause also lets the answer to FinishJob leave before the machine is powered off.
-    if (sigtimedwait(&stop_signals, nullptr, &pause) > 0 || (over && config.exit_after_job)) break;
+    const bool over =
+        config.exit_after_job &&
+        (worker.jobs().Over() || (worker.jobs().Unused() && !first_job.Check("").ok()));
+    // The longer pause lets the answer to FinishJob leave before the machine is powered off.
+    const timespec pause = absl::ToTimespec(absl::Milliseconds(over ? 1000 : 250));
+    if (sigtimedwait(&stop_signals, nullptr, &pause) > 0 || over) break;
   }
   spdlog::info("shutting down");
-  listeners->SetServing(false);
-  return worker.Shutdown();
+  listeners.SetServing(false);
+  housekeeper.request_stop();
+  return worker.jobs().Shutdown();
 }
 
 absl::Status Run(const std::string& config_file, bool check_only) {
@@ -95,12 +116,16 @@ absl::Status Run(const std::string& config_file, bool check_only) {
     config.docker.guest_dir = program.parent_path().parent_path() / "libexec/glovebox";
   }
 
-  GB_ASSIGN_OR_RETURN(const std::unique_ptr<StateFile> state,
-                      StateFile::Open(config.docker.state_dir));
-  config.docker.owner = state->Get().owner;
+  const Limits& limits = config.policy.limits;
+  GB_ASSIGN_OR_RETURN(const std::unique_ptr<state::File> state,
+                      state::File::Open(config.docker.state_dir));
+  GB_ASSIGN_OR_RETURN(const std::unique_ptr<audit::Archive> archive,
+                      audit::Archive::Open(state->folder().audit(), limits.Get(Bound::kAudit),
+                                           limits.Time(Bound::kAuditRetention)));
+  config.docker.owner = state->Copy().owner();
   const std::unique_ptr<Provider> provider = docker::MakeProvider(config.docker, *state);
-  Worker worker(config.policy, *provider, *state, config.docker.state_dir);
-  worker.Tidy();
+  Worker worker(config.policy, *provider, *state, *archive);
+  worker.Tick();
   return check_only ? Check(worker) : Serve(config, worker, stop_signals);
 }
 

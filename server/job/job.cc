@@ -1,88 +1,223 @@
 #include "server/job/job.h"
 
+#include <spdlog/spdlog.h>
+
 #include "absl/time/clock.h"
 #include "backend/base/errors.h"
+#include "backend/base/escape.h"
+#include "backend/base/proto_time.h"
+#include "backend/base/units.h"
 
 namespace glovebox::server {
 namespace {
 
-void SetTime(absl::Time time, google::protobuf::Timestamp& timestamp) {
-  const timespec parts = absl::ToTimespec(time);
-  timestamp.set_seconds(parts.tv_sec);
-  timestamp.set_nanos(static_cast<int32_t>(parts.tv_nsec));
+std::string Shown(const google::protobuf::Duration& duration) {
+  return absl::FormatDuration(FromProto(duration));
+}
+
+Stop Ending(const state::Job& job) {
+  switch (job.state()) {
+    case v1::JOB_STATE_LEASE_EXPIRED:
+      return {v1::LIMIT_LEASE, "the job's lease of " + Shown(job.limits().lease()) +
+                                   " ran out; renew it sooner, or raise it with create's --lease"};
+    case v1::JOB_STATE_DEADLINE_PASSED:
+      return {v1::LIMIT_JOB_TIME, "the job's " + Shown(job.limits().time()) +
+                                      " are over; allow more with create's --job-time"};
+    case v1::JOB_STATE_CANCELLED:
+      return {.reason = "the job was cancelled"};
+    default:
+      return {.reason = "the job was finished"};
+  }
+}
+
+uint64_t Left(uint64_t limit, uint64_t used) { return limit - std::min(limit, used); }
+
+google::protobuf::Duration Left(const google::protobuf::Duration& limit, absl::Duration used) {
+  return ToProto(std::max(FromProto(limit) - used, absl::ZeroDuration()));
 }
 
 }  // namespace
 
-Job::Hold::Hold(std::shared_ptr<Job> job) : job_(std::move(job)) {
-  const std::lock_guard lock(job_->mutex_);
-  ++job_->holds_;
-}
-
-Job::Hold::~Hold() {
-  if (!job_) return;
-  const std::lock_guard lock(job_->mutex_);
-  --job_->holds_;
-  job_->expiry_ = absl::Now() + job_->lease_;
-}
-
-Job::Job(std::string task_id, const Limits& limits)
+Job::Job(std::string task_id, state::Job record, std::shared_ptr<audit::Log> log,
+         state::File& state, const Limits& limits)
     : task_id_(std::move(task_id)),
-      lease_(limits.Time(Bound::kLease)),
-      most_commands_(limits.Get(Bound::kJobCommands)),
-      expiry_(absl::Now() + lease_) {}
-
-bool Job::Expired() const {
-  const std::lock_guard lock(mutex_);
-  return holds_ == 0 && absl::Now() > expiry_;
+      unnamed_(record.unnamed()),
+      log_(std::move(log)),
+      state_(state),
+      audit_bytes_(limits.Get(Bound::kJobAudit)),
+      ended_(record.state() != v1::JOB_STATE_RUNNING),
+      record_(std::move(record)) {
+  log_->SetLimit(record_.audit_start() + audit_bytes_);
 }
 
-absl::Status Job::SpendCommand() {
+v1::JobStatus Job::Status() {
   const std::lock_guard lock(mutex_);
-  if (commands_ == most_commands_) {
-    return Error(Reason::kBudgetSpent, "the job has run its ", most_commands_,
-                 " commands; take its patch, or raise the limit `job_commands`");
+  CheckRunningLocked().IgnoreError();
+  const v1::JobLimits& limits = record_.limits();
+  const absl::Time start = FromProto(record_.start_time());
+  v1::JobStatus status;
+  status.set_task_id(task_id_);
+  status.set_state(record_.state());
+  *status.mutable_limits() = limits;
+  *status.mutable_start_time() = record_.start_time();
+  *status.mutable_deadline() = ToProto(start + FromProto(limits.time()));
+  *status.mutable_lease_expire_time() = record_.lease_expire_time();
+  *status.mutable_remove_time() = ToProto(RemoveTime(record_));
+
+  v1::Budget& used = *status.mutable_used() = record_.used();
+  if (!ended_) *used.mutable_time() = ToProto(absl::Now() - start);
+  used.mutable_cpu_time();
+  used.set_audit_bytes(
+      static_cast<uint64_t>(std::max<int64_t>(log_->size() - record_.audit_start(), 0)));
+  v1::Budget& left = *status.mutable_remaining();
+  left.set_commands(Left(limits.commands(), used.commands()));
+  *left.mutable_cpu_time() = Left(limits.cpu_time(), FromProto(used.cpu_time()));
+  left.set_output_bytes(Left(limits.output_bytes(), used.output_bytes()));
+  *left.mutable_time() =
+      Left(limits.time(), ended_ ? FromProto(limits.time()) : FromProto(used.time()));
+  left.set_audit_bytes(Left(static_cast<uint64_t>(audit_bytes_), used.audit_bytes()));
+  return status;
+}
+
+absl::Status Job::CheckRunningLocked() {
+  if (const absl::Time end = EndTime(record_); !ended_ && absl::Now() >= end) {
+    const bool lease = end == FromProto(record_.lease_expire_time());
+    EndLocked(lease ? v1::JOB_STATE_LEASE_EXPIRED : v1::JOB_STATE_DEADLINE_PASSED, end);
   }
-  ++commands_;
+  if (!ended_) return absl::OkStatus();
+  return Error(Reason::kJobEnded, Ending(record_).reason,
+               ". Its patch, artifacts and audit can be taken until ",
+               absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", RemoveTime(record_), absl::UTCTimeZone()));
+}
+
+absl::Status Job::CheckRunning() {
+  const std::lock_guard lock(mutex_);
+  return CheckRunningLocked();
+}
+
+absl::Status Job::Renew() {
+  const std::lock_guard lock(mutex_);
+  GB_RETURN_IF_ERROR(CheckRunningLocked());
+  const absl::Time expiry = absl::Now() + FromProto(record_.limits().lease());
+  *record_.mutable_lease_expire_time() = ToProto(expiry);
+  // The reaper goes by the file. If that cannot be written, the state's Flush tries again.
+  if (expiry > saved_expiry_) SaveLocked().IgnoreError();
   return absl::OkStatus();
 }
 
-void Job::RefundCommand() {
-  const std::lock_guard lock(mutex_);
-  --commands_;
+void Job::EndLocked(v1::JobState how, absl::Time when) {
+  ended_ = true;
+  record_.set_state(how);
+  *record_.mutable_remove_time() = ToProto(when + FromProto(record_.limits().grace()));
+  *record_.mutable_used()->mutable_time() = ToProto(when - FromProto(record_.start_time()));
+  const Stop ending = Ending(record_);
+  log_->Note(
+      audit::Event("job_ended").Text("state", JobState_Name(how)).Message("used", record_.used()));
+  for (const auto& [id, stop] : commands_) stop(ending);
+  SaveLocked().IgnoreError();
+  spdlog::info("the task {} has ended: {}", Quoted(task_id_), ending.reason);
 }
 
-void Job::Add(std::shared_ptr<Session> session, const std::string& commit) {
+void Job::End(v1::JobState how) {
   const std::lock_guard lock(mutex_);
-  Member& member = members_[session->id()];
-  member = {std::move(session), commit, absl::Now()};
+  if (CheckRunningLocked().ok()) EndLocked(how, absl::Now());
 }
 
-std::shared_ptr<Session> Job::Find(const std::string& session_id) const {
+void Job::SkipGrace() {
   const std::lock_guard lock(mutex_);
-  const auto found = members_.find(session_id);
-  return found == members_.end() ? nullptr : found->second.session;
+  *record_.mutable_remove_time() = ToProto(std::min(absl::Now(), RemoveTime(record_)));
+  SaveLocked().IgnoreError();
 }
 
-void Job::Forget(const std::string& session_id) {
+absl::Time Job::KeepTime() {
   const std::lock_guard lock(mutex_);
-  members_.erase(session_id);
+  return CheckRunningLocked().ok() ? EndTime(record_) : absl::InfiniteFuture();
 }
 
-std::vector<v1::SessionSummary> Job::Sessions() const {
+bool Job::GraceIsOver() {
   const std::lock_guard lock(mutex_);
-  std::vector<v1::SessionSummary> summaries;
-  for (const auto& [id, member] : members_) {
-    v1::SessionSummary& summary = summaries.emplace_back();
-    summary.set_session_id(id);
-    summary.set_task_id(task_id_);
-    summary.set_commit(member.commit);
-    summary.set_image(member.session->shape().image.id);
-    summary.set_running_commands(static_cast<uint32_t>(member.session->running_commands()));
-    SetTime(member.created, *summary.mutable_create_time());
-    SetTime(holds_ > 0 ? absl::Now() + lease_ : expiry_, *summary.mutable_expire_time());
+  return !CheckRunningLocked().ok() && absl::Now() >= RemoveTime(record_);
+}
+
+std::optional<Stop> Job::SpentLocked() const {
+  const v1::JobLimits& limits = record_.limits();
+  if (FromProto(record_.used().cpu_time()) >= FromProto(limits.cpu_time())) {
+    return Stop{v1::LIMIT_JOB_CPU, "the job has used its " + Shown(limits.cpu_time()) +
+                                       " of CPU time; allow more with create's --job-cpu"};
   }
-  return summaries;
+  if (record_.used().output_bytes() <= limits.output_bytes()) return std::nullopt;
+  return Stop{v1::LIMIT_JOB_OUTPUT, "the job has written its " +
+                                        FormatBytes(limits.output_bytes()) +
+                                        " of output; allow more with create's --job-output"};
+}
+
+absl::Status Job::Enlist(const std::string& command_id, std::function<void(const Stop&)> stop) {
+  const std::lock_guard lock(mutex_);
+  GB_RETURN_IF_ERROR(CheckRunningLocked());
+  constexpr absl::string_view kStill = ". Its files and patch can still be read";
+  if (const std::optional<Stop> spent = SpentLocked())
+    return Error(Reason::kBudgetSpent, spent->reason, kStill);
+  v1::Budget& used = *record_.mutable_used();
+  if (used.commands() >= record_.limits().commands()) {
+    return Error(Reason::kBudgetSpent, "the job has run its ", record_.limits().commands(),
+                 " commands; allow more with create's --job-commands", kStill);
+  }
+  used.set_commands(used.commands() + 1);
+  unsaved_ = true;
+  commands_[command_id] = std::move(stop);
+  return absl::OkStatus();
+}
+
+void Job::Charge(absl::Duration cpu_time, uint64_t output_bytes) {
+  const std::lock_guard lock(mutex_);
+  v1::Budget& used = *record_.mutable_used();
+  *used.mutable_cpu_time() = ToProto(FromProto(used.cpu_time()) + cpu_time);
+  used.set_output_bytes(used.output_bytes() + output_bytes);
+  unsaved_ = true;
+  if (const std::optional<Stop> spent = SpentLocked()) {
+    for (const auto& [id, stop] : commands_) stop(*spent);
+  }
+}
+
+void Job::Discharge(const std::string& command_id, bool ran) {
+  const std::lock_guard lock(mutex_);
+  commands_.erase(command_id);
+  if (!ran) record_.mutable_used()->set_commands(record_.used().commands() - 1);
+  unsaved_ = true;
+  changed_.notify_all();
+}
+
+absl::Status Job::AwaitCommands(const Deadline& deadline) {
+  std::unique_lock lock(mutex_);
+  return deadline.Await(lock, changed_, "the job's commands to die",
+                        [&] { return commands_.empty(); });
+}
+
+absl::Status Job::SaveLocked() {
+  if (forgotten_) return absl::OkStatus();
+  const absl::Duration slack = std::min(FromProto(record_.limits().lease()) / 10, absl::Minutes(1));
+  saved_expiry_ = FromProto(record_.lease_expire_time()) + slack;
+  unsaved_ = false;
+  return state_.Change([&](state::State& state) {
+    state::Job& saved = (*state.mutable_jobs())[task_id_] = record_;
+    *saved.mutable_lease_expire_time() = ToProto(saved_expiry_);
+  });
+}
+
+absl::Status Job::Save() {
+  const std::lock_guard lock(mutex_);
+  return unsaved_ ? SaveLocked() : absl::OkStatus();
+}
+
+void Job::Forget() {
+  const std::lock_guard lock(mutex_);
+  forgotten_ = true;
+  state_
+      .Change([&](state::State& state) {
+        state.mutable_jobs()->erase(task_id_);
+        if (state.task_id() == task_id_) state.set_job_ended(true);
+      })
+      .IgnoreError();
 }
 
 }  // namespace glovebox::server

@@ -1,61 +1,85 @@
 #pragma once
 
+#include <atomic>
+#include <condition_variable>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <string>
-#include <vector>
 
 #include "backend/sandbox/limits.h"
-#include "backend/sandbox/session.h"
+#include "server/audit/log.h"
+#include "server/state/file.h"
 
 namespace glovebox::server {
 
-// One task's sessions, with the lease and the budget that they share. Thread-safe.
+// Why a job stops one of its commands.
+struct Stop {
+  v1::Limit limit = v1::LIMIT_UNSPECIFIED;
+  std::string reason;
+};
+
+// One task's deadline, lease and budgets. It runs, then ends for good, and then has its grace
+// period. It never calls the engine, so nothing that stalls can delay its end. Thread-safe.
 class Job {
  public:
-  // Keeps the job from expiring while a call is under way, and renews its lease afterwards.
-  class Hold {
-   public:
-    explicit Hold(std::shared_ptr<Job> job);
-    Hold(Hold&&) = default;
-    Hold& operator=(Hold&&) = delete;
-    ~Hold();
-    Job* operator->() const { return job_.get(); }
-
-   private:
-    std::shared_ptr<Job> job_;
-  };
-
-  Job(std::string task_id, const Limits& limits);
+  // `state` must outlive it.
+  Job(std::string task_id, state::Job record, std::shared_ptr<audit::Log> log, state::File& state,
+      const Limits& limits);
 
   const std::string& task_id() const { return task_id_; }
-  bool Expired() const;
-  // Takes one command from the budget.
-  absl::Status SpendCommand();
-  void RefundCommand();
+  bool unnamed() const { return unnamed_; }
+  const std::shared_ptr<audit::Log>& log() const { return log_; }
+  // Without its sessions.
+  v1::JobStatus Status();
 
-  void Add(std::shared_ptr<Session> session, const std::string& commit);
-  // Null if the job has no such session.
-  std::shared_ptr<Session> Find(const std::string& session_id) const;
-  void Forget(const std::string& session_id);
-  std::vector<v1::SessionSummary> Sessions() const;
+  // JOB_ENDED, with how, once it has.
+  absl::Status CheckRunning();
+  // Lock-free, and may be a moment behind.
+  bool ended() const { return ended_; }
+  // Starts the lease anew, unless the job has ended.
+  absl::Status Renew();
+  // Stops its commands and starts the grace period, unless it has ended already.
+  void End(v1::JobState how);
+  void SkipGrace();
+  // Ends the job if its time is up. Returns when to call again.
+  absl::Time KeepTime();
+  bool GraceIsOver();
+
+  // Takes one command from the budget. Until Discharge, `stop` may be called, with the job's lock
+  // held, when the job ends or a budget is spent.
+  absl::Status Enlist(const std::string& command_id, std::function<void(const Stop&)> stop);
+  void Charge(absl::Duration cpu_time, uint64_t output_bytes);
+  // A command that never ran is given back.
+  void Discharge(const std::string& command_id, bool ran);
+  absl::Status AwaitCommands(const Deadline& deadline);
+
+  // Writes the job to the state file, if it has changed.
+  absl::Status Save();
+  // Takes it out of the state file, for good.
+  void Forget();
 
  private:
-  struct Member {
-    std::shared_ptr<Session> session;
-    std::string commit;
-    absl::Time created;
-  };
+  absl::Status CheckRunningLocked();
+  void EndLocked(v1::JobState how, absl::Time when);
+  // Why no more commands may run, if a budget that they use up as they go is spent.
+  std::optional<Stop> SpentLocked() const;
+  absl::Status SaveLocked();
 
   const std::string task_id_;
-  const absl::Duration lease_;
-  const int64_t most_commands_;
-  mutable std::mutex mutex_;
-  absl::Time expiry_;
-  int holds_ = 0;
-  int64_t commands_ = 0;
-  std::map<std::string, Member> members_;
+  const bool unnamed_;
+  const std::shared_ptr<audit::Log> log_;
+  state::File& state_;
+  const int64_t audit_bytes_;
+  std::atomic<bool> ended_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  state::Job record_;
+  absl::Time saved_expiry_ = absl::InfinitePast();
+  bool unsaved_ = true;
+  bool forgotten_ = false;
+  std::map<std::string, std::function<void(const Stop&)>> commands_;
 };
 
 }  // namespace glovebox::server

@@ -7,6 +7,7 @@
 #include "backend/base/digest.h"
 #include "backend/base/errors.h"
 #include "backend/base/paths.h"
+#include "backend/base/proto_time.h"
 #include "backend/base/text_fields.h"
 #include "backend/base/units.h"
 #include "backend/sandbox/environment.h"
@@ -76,17 +77,22 @@ absl::Status CheckWords(const Command& command) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<absl::Duration> ResolveTimeout(const v1::ExecRequest& request,
-                                              const Limits& limits) {
-  const absl::Duration asked =
-      absl::Seconds(request.timeout().seconds()) + absl::Nanoseconds(request.timeout().nanos());
+absl::StatusOr<absl::Duration> ResolveTime(const google::protobuf::Duration& requested, Bound bound,
+                                           const Limits& limits) {
+  const absl::Duration asked = FromProto(requested);
   if (asked < absl::ZeroDuration()) {
-    return Error(Reason::kBadRequest, "the timeout is negative; give a positive one, or none");
+    return Error(Reason::kBadRequest, "the ", SpecOf(bound).name,
+                 " is negative; give a positive one, or none");
   }
   const int64_t millis = absl::ToInt64Milliseconds(absl::Ceil(asked, absl::Milliseconds(1)));
-  GB_ASSIGN_OR_RETURN(const int64_t timeout,
-                      limits.Resolve(Bound::kTimeout, static_cast<uint64_t>(millis)));
-  return absl::Milliseconds(timeout);
+  GB_ASSIGN_OR_RETURN(const int64_t time, limits.Resolve(bound, static_cast<uint64_t>(millis)));
+  return absl::Milliseconds(time);
+}
+
+absl::Status CheckName(absl::string_view what, const std::string& name) {
+  if (name.size() <= 200 && Printable(name) == name) return absl::OkStatus();
+  return Error(Reason::kBadRequest, "the ", what, " ", Quoted(name),
+               " must be at most 200 bytes, with no control characters");
 }
 
 }  // namespace
@@ -102,10 +108,8 @@ absl::Status CheckCreate(const v1::CreateSessionRequest& request) {
     return Error(Reason::kBadRequest, "the commit ", Quoted(request.commit()),
                  " is not a full id; give all 40 lowercase hex digits");
   }
-  if (request.task_id().size() > 200 || Printable(request.task_id()) != request.task_id()) {
-    return Error(Reason::kBadRequest, "the task id ", Quoted(request.task_id()),
-                 " must be at most 200 bytes, with no control characters");
-  }
+  GB_RETURN_IF_ERROR(CheckName("task id", request.task_id()));
+  GB_RETURN_IF_ERROR(CheckName("request id", request.request_id()));
   if (!request.has_manifest()) return absl::OkStatus();
   absl::string_view fingerprint = request.manifest().source_fingerprint();
   if (!absl::ConsumePrefix(&fingerprint, "sha256-v2:") || !IsHex(fingerprint, 64)) {
@@ -145,6 +149,43 @@ absl::StatusOr<v1::Resources> ResolveResources(const v1::Resources& requested, c
   return resources;
 }
 
+absl::StatusOr<v1::JobLimits> ResolveJobLimits(const v1::JobLimits& asked, const Limits& limits) {
+  v1::JobLimits job = asked;
+  for (const auto& [bound, field] : {std::pair{Bound::kJobTime, job.mutable_time()},
+                                     {Bound::kLease, job.mutable_lease()},
+                                     {Bound::kGrace, job.mutable_grace()},
+                                     {Bound::kJobCpu, job.mutable_cpu_time()}}) {
+    GB_ASSIGN_OR_RETURN(const absl::Duration time, ResolveTime(*field, bound, limits));
+    *field = ToProto(time);
+  }
+  GB_ASSIGN_OR_RETURN(const int64_t commands,
+                      limits.Resolve(Bound::kJobCommands, asked.commands()));
+  GB_ASSIGN_OR_RETURN(const int64_t output,
+                      limits.Resolve(Bound::kJobOutput, asked.output_bytes()));
+  job.set_commands(static_cast<uint64_t>(commands));
+  job.set_output_bytes(static_cast<uint64_t>(output));
+  return job;
+}
+
+absl::Status CheckSameJobLimits(const v1::JobLimits& asked, const v1::JobLimits& fixed) {
+  const auto millis = [](const google::protobuf::Duration& time) {
+    return absl::ToInt64Milliseconds(absl::Ceil(FromProto(time), absl::Milliseconds(1)));
+  };
+  const auto amounts = [&](const v1::JobLimits& job) {
+    return std::map<Bound, int64_t>{
+        {Bound::kJobTime, millis(job.time())}, {Bound::kLease, millis(job.lease())},
+        {Bound::kGrace, millis(job.grace())},  {Bound::kJobCpu, millis(job.cpu_time())},
+        {Bound::kJobCommands, job.commands()}, {Bound::kJobOutput, job.output_bytes()}};
+  };
+  for (const auto& [bound, amount] : amounts(asked)) {
+    const int64_t has = amounts(fixed).at(bound);
+    if (amount == 0 || amount == has) continue;
+    return Error(Reason::kBadRequest, "the job's first session fixed its `", SpecOf(bound).name,
+                 "` at ", FormatBound(bound, has), "; leave that out, or use another task id");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status TooMuchStdin(const Limits& limits) {
   return Error(Reason::kTooLarge, "stdin is larger than ",
                FormatBound(Bound::kStdin, limits.Get(Bound::kStdin)),
@@ -155,6 +196,7 @@ absl::StatusOr<Command> ToCommand(const v1::ExecRequest& request, const Shape& s
                                   const Limits& limits) {
   GB_RETURN_IF_ERROR(CheckPair(request.argv(), request.raw_argv(), "argv"));
   GB_RETURN_IF_ERROR(CheckPair(request.cwd(), request.raw_cwd(), "cwd"));
+  GB_RETURN_IF_ERROR(CheckName("request id", request.request_id()));
   Command command;
   const auto& argv = request.raw_argv().empty() ? request.argv() : request.raw_argv();
   command.argv.assign(argv.begin(), argv.end());
@@ -167,7 +209,7 @@ absl::StatusOr<Command> ToCommand(const v1::ExecRequest& request, const Shape& s
   if (static_cast<int64_t>(request.stdin().size()) > limits.Get(Bound::kStdin))
     return TooMuchStdin(limits);
   command.stdin_bytes = request.stdin();
-  GB_ASSIGN_OR_RETURN(command.timeout, ResolveTimeout(request, limits));
+  GB_ASSIGN_OR_RETURN(command.timeout, ResolveTime(request.timeout(), Bound::kTimeout, limits));
   GB_ASSIGN_OR_RETURN(command.max_output_bytes,
                       limits.Resolve(Bound::kOutput, request.max_output_bytes()));
   GB_ASSIGN_OR_RETURN(command.returned_output_bytes,

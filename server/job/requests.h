@@ -10,6 +10,10 @@ absl::Status CheckSessionId(const std::string& id);
 absl::Status CheckCreate(const v1::CreateSessionRequest& request);
 absl::StatusOr<v1::Resources> ResolveResources(const v1::Resources& requested, const Limits& limits,
                                                int64_t cpu_count);
+// `asked`, with the defaults for what it leaves out.
+absl::StatusOr<v1::JobLimits> ResolveJobLimits(const v1::JobLimits& asked, const Limits& limits);
+// Refuses a later session that asks for other limits than its job has.
+absl::Status CheckSameJobLimits(const v1::JobLimits& asked, const v1::JobLimits& fixed);
 // The command keeps its output; clear `returned_output_bytes` to stream it instead.
 absl::StatusOr<Command> ToCommand(const v1::ExecRequest& request, const Shape& shape,
                                   const Limits& limits);

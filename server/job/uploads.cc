@@ -39,11 +39,15 @@ absl::StatusOr<v1::UploadSourceResponse> Uploads::Add(const ByteSource& pack) {
   }
   if (response.size() == 0)
     return Error(Reason::kBadRequest, "the upload is empty; send a Git pack");
-  lseek(file.get(), 0, SEEK_SET);
   response.set_source_id("src-" + RandomHex(32));
-  const std::lock_guard lock(mutex_);
-  waiting_[response.source_id()] = {std::move(file), absl::Now() + absl::Minutes(10)};
+  PutBack(response.source_id(), std::move(file));
   return response;
+}
+
+void Uploads::PutBack(const std::string& id, Fd file) {
+  lseek(file.get(), 0, SEEK_SET);
+  const std::lock_guard lock(mutex_);
+  waiting_[id] = {std::move(file), absl::Now() + absl::Minutes(10)};
 }
 
 absl::StatusOr<Fd> Uploads::Take(const std::string& id) {

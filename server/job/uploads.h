@@ -20,6 +20,8 @@ class Uploads {
   absl::StatusOr<v1::UploadSourceResponse> Add(const ByteSource& pack);
   // The pack, positioned at its start. Each can be taken once.
   absl::StatusOr<Fd> Take(const std::string& id);
+  // Lets a pack that was taken be taken again.
+  void PutBack(const std::string& id, Fd file);
   void DropExpired();
 
  private:

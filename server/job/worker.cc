@@ -1,27 +1,38 @@
 #include "server/job/worker.h"
 
-#include <google/protobuf/util/time_util.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
 #include <array>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/time/clock.h"
+#include "backend/base/digest.h"
 #include "backend/base/errors.h"
 #include "backend/base/escape.h"
+#include "backend/base/proto_time.h"
 #include "server/job/requests.h"
 
 namespace glovebox::server {
 namespace {
 
-absl::Status Stopping() {
-  return Error(Reason::kDaemonUnavailable, "the daemon is shutting down; use another worker");
+// All that a retry must repeat. It may well have uploaded the source again.
+std::string DigestOf(v1::CreateSessionRequest request) {
+  request.clear_source_id();
+  return Sha256Hex(request.SerializeAsString());
 }
 
-absl::Status OtherTask() {
-  return Error(Reason::kOtherTask, "this worker serves one task, and has taken another; give its ",
-               "task id with --task-id, or start a new worker");
+absl::Status RequestIdReused(const std::string& request_id) {
+  return Error(Reason::kRequestIdReused, "the request id ", Quoted(request_id),
+               " was used for another session; repeat that request exactly, or use a new id");
+}
+
+void NoteDoubt(audit::Archive& archive, const char* name, const state::Doubt& doubt) {
+  audit::Event event(name);
+  event.Text("sandbox_id", doubt.session_id())
+      .Text("container_name", doubt.container())
+      .Text("message", doubt.why());
+  if (const auto log = archive.Find(doubt.task_id()); log.ok()) (*log)->Note(event);
+  archive.WorkerLog()->Note(event);
 }
 
 void AddLimits(const Limits& limits, v1::GetCapabilitiesResponse& response) {
@@ -37,36 +48,79 @@ void AddLimits(const Limits& limits, v1::GetCapabilitiesResponse& response) {
 
 }  // namespace
 
-Worker::Worker(Policy policy, Provider& provider, StateFile& state,
-               const std::string& upload_folder)
+Worker::Worker(Policy policy, Provider& provider, state::File& state, audit::Archive& archive)
     : policy_(std::move(policy)),
       provider_(provider),
       state_(state),
-      uploads_(upload_folder, static_cast<uint64_t>(limits().Get(Bound::kSource)),
-               static_cast<size_t>(limits().Get(Bound::kSessions))) {
-  for (const auto& [id, lease] : state.Get().sessions) inherited_.insert(id);
+      archive_(archive),
+      uploads_(state.folder().path(), static_cast<uint64_t>(limits().Get(Bound::kSource)),
+               static_cast<size_t>(limits().Get(Bound::kSessions))),
+      memory_gate_(limits().Get(Bound::kFreeMemory)),
+      jobs_(policy_, provider, state, archive) {
+  state_.OnDoubt([&archive](const state::Doubt& doubt) {
+    NoteDoubt(archive, "container_cleanup_failed", doubt);
+  });
 }
 
-absl::Status Worker::Openness() const {
+absl::Status Worker::Resume() {
+  GB_RETURN_IF_ERROR(state_.Change([&](state::State& state) {
+    *state.mutable_audit_retention() = ToProto(limits().Time(Bound::kAuditRetention));
+  }));
+  const audit::Event posture = PostureEvent(CheckPosture(false));
+  archive_.WorkerLog()->Note(posture);
+  GB_RETURN_IF_ERROR(jobs_.Resume(posture, Allowlist()));
+  Tick();
+  Tidy();
+  return absl::OkStatus();
+}
+
+Posture Worker::CheckPosture(bool recheck) {
+  Posture posture = provider_.CheckPosture(recheck);
+  const std::lock_guard lock(mutex_);
+  verdict_ = posture.verdict;
+  return posture;
+}
+
+absl::Status Worker::Openness() {
   GB_RETURN_IF_ERROR(state_.CheckNotQuarantined());
-  if (shared() || !state_.Get().job_ended) return absl::OkStatus();
-  return Error(Reason::kJobEnded, "this worker's one job has ended; start a new worker");
+  return jobs_.CheckOpen();
 }
 
 absl::Status Worker::Readiness() {
-  GB_RETURN_IF_ERROR(provider_.CheckPosture(false).verdict);
+  GB_RETURN_IF_ERROR(state_.CheckNotQuarantined());  // At once, whatever the engine is doing.
+  GB_RETURN_IF_ERROR(CheckPosture(false).verdict);
   return Openness();
+}
+
+absl::Status Worker::Health() {
+  GB_RETURN_IF_ERROR(Openness());
+  const std::lock_guard lock(mutex_);
+  return verdict_;
 }
 
 std::vector<std::string> Worker::Allowlist() const {
   std::set<std::string> images(policy_.images.begin(), policy_.images.end());
   // Turning the permission off also withdraws what was added under it.
-  if (policy_.allow_image_add) images.merge(state_.Get().images);
+  if (policy_.allow_image_add) {
+    state_.Read(
+        [&](const state::State& now) { images.insert(now.images().begin(), now.images().end()); });
+  }
   return {images.begin(), images.end()};
 }
 
+audit::Event Worker::PostureEvent(const Posture& posture) {
+  v1::GetCapabilitiesResponse described = Describe(posture);
+  described.clear_images();  // There may be hundreds; a session's record has its own.
+  audit::Event event("daemon_started");
+  event.Message("posture", described).Texts("waivers", policy_.waivers.Names());
+  return event;
+}
+
 v1::GetCapabilitiesResponse Worker::Capabilities(bool recheck) {
-  const Posture posture = provider_.CheckPosture(recheck);
+  return Describe(CheckPosture(recheck));
+}
+
+v1::GetCapabilitiesResponse Worker::Describe(const Posture& posture) {
   const absl::Status problem = posture.verdict.ok() ? Openness() : posture.verdict;
   v1::GetCapabilitiesResponse response;
   response.set_version(GLOVEBOX_VERSION);
@@ -100,7 +154,10 @@ absl::StatusOr<v1::AddImageResponse> Worker::AddImage(const ByteSource& archive,
                  "; raise the limit `image` in the daemon's configuration");
   };
   GB_ASSIGN_OR_RETURN(const Image image, provider_.AddImage(bounded, deadline));
-  GB_RETURN_IF_ERROR(state_.AllowImage(image.id));
+  GB_RETURN_IF_ERROR(state_.Change([&](state::State& state) {
+    if (std::count(state.images().begin(), state.images().end(), image.id) == 0)
+      state.add_images(image.id);
+  }));
   spdlog::info("allowed the image {}", image.id);
   v1::AddImageResponse response;
   response.set_image(image.id);
@@ -113,10 +170,12 @@ absl::StatusOr<v1::UploadSourceResponse> Worker::UploadSource(const ByteSource& 
   return uploads_.Add(pack);
 }
 
-absl::StatusOr<Shape> Worker::ShapeFor(const v1::CreateSessionRequest& request) {
-  const Posture posture = provider_.CheckPosture(false);
-  GB_RETURN_IF_ERROR(posture.verdict);
+Worker::Created Worker::Create(const v1::CreateSessionRequest& request,
+                               const absl::StatusOr<Fd>& pack, const Deadline& deadline) {
+  GB_RETURN_IF_ERROR(CheckCreate(request));
   GB_RETURN_IF_ERROR(state_.CheckNotQuarantined());
+  const Posture posture = CheckPosture(false);
+  GB_RETURN_IF_ERROR(posture.verdict);
   const std::vector<std::string> allowed = Allowlist();
   const std::string& image =
       request.image().empty() && allowed.size() == 1 ? allowed[0] : request.image();
@@ -130,56 +189,11 @@ absl::StatusOr<Shape> Worker::ShapeFor(const v1::CreateSessionRequest& request) 
   GB_ASSIGN_OR_RETURN(shape.resources,
                       ResolveResources(request.resources(), limits(), posture.cpu_count));
   GB_ASSIGN_OR_RETURN(shape.image, provider_.ResolveImage(image, request.platform()));
-  return shape;
-}
-
-absl::Status Worker::CheckTaskLocked(const std::string& task_id) const {
-  if (stopping_) return Stopping();
-  if (shared()) return absl::OkStatus();
-  if (state_.Get().job_ended) return Openness();
-  const std::string bound = state_.Get().task_id;
-  if (bound.empty() || bound == task_id) return absl::OkStatus();
-  return OtherTask();
-}
-
-absl::Status Worker::Reserve(const std::string& task_id) {
-  const std::lock_guard lock(mutex_);
-  GB_RETURN_IF_ERROR(CheckTaskLocked(task_id));
-  if (static_cast<int64_t>(by_session_.size()) + creating_ >= limits().Get(Bound::kSessions)) {
-    return Error(Reason::kTooBusy, "the worker has its ", limits().Get(Bound::kSessions),
-                 " sessions; close one, or raise the limit `sessions`");
-  }
-  ++creating_;
-  return absl::OkStatus();
-}
-
-absl::Status Worker::Adopt(const std::shared_ptr<Session>& session, const std::string& task_id,
-                           const std::string& commit) {
-  const std::lock_guard lock(mutex_);
-  GB_RETURN_IF_ERROR(CheckTaskLocked(task_id));  // Another first task may have been quicker.
-  if (!shared()) GB_RETURN_IF_ERROR(state_.BindTask(task_id));
-  std::shared_ptr<Job>& job = jobs_[task_id];
-  if (!job) job = std::make_shared<Job>(task_id, limits());
-  const Job::Hold renewed(job);
-  job->Add(session, commit);
-  by_session_[session->id()] = job;
-  return absl::OkStatus();
-}
-
-absl::StatusOr<v1::CreateSessionResponse> Worker::CreateSession(
-    const v1::CreateSessionRequest& request, const Deadline& deadline) {
-  const absl::StatusOr<Fd> pack = uploads_.Take(request.source_id());
-  GB_RETURN_IF_ERROR(CheckCreate(request));
-  GB_ASSIGN_OR_RETURN(Shape shape, ShapeFor(request));
   GB_RETURN_IF_ERROR(pack.status());
-  GB_RETURN_IF_ERROR(Reserve(request.task_id()));
-  const absl::Cleanup unreserve = [&] {
-    const std::lock_guard lock(mutex_);
-    --creating_;
-  };
+  GB_ASSIGN_OR_RETURN(const Place reserved, jobs_.Reserve(request.task_id(), request.job_limits()));
 
   // From here on, a failure drops the session, which removes it.
-  GB_ASSIGN_OR_RETURN(const std::shared_ptr<Session> session, provider_.Prepare(std::move(shape)));
+  GB_ASSIGN_OR_RETURN(std::unique_ptr<Session> session, provider_.Prepare(shape));
   const auto& excludes = request.fingerprint_excludes();
   const Source source{
       [&] { return ReadSome(pack->get()); }, request.commit(), {excludes.begin(), excludes.end()}};
@@ -190,169 +204,138 @@ absl::StatusOr<v1::CreateSessionResponse> Worker::CreateSession(
                  "; index this commit again, with the same exclusions");
   }
   GB_RETURN_IF_ERROR(deadline.Check("the session"));  // No one would learn its id.
-  const std::string& task_id = request.task_id().empty() ? session->id() : request.task_id();
-  GB_RETURN_IF_ERROR(Adopt(session, task_id, request.commit()));
-  spdlog::info("created {} for the task {} at {}", session->id(), Quoted(task_id),
-               request.commit());
 
-  v1::CreateSessionResponse response;
+  state::Session record;
+  record.set_image_reference(image);
+  record.mutable_image_env()->Add(shape.image.env.begin(), shape.image.env.end());
+  record.set_request_id(request.request_id());
+  if (!request.request_id().empty()) record.set_request_digest(DigestOf(request));
+  v1::CreateSessionResponse& response = *record.mutable_created();
   response.set_session_id(session->id());
   response.set_commit(request.commit());
   response.set_source_fingerprint(baseline.fingerprint);
   response.set_baseline_tree(baseline.tree);
   response.set_file_count(baseline.file_count);
-  response.set_task_id(task_id);
-  response.set_image(session->shape().image.id);
-  response.set_platform(session->shape().image.platform);
-  *response.mutable_resources() = session->shape().resources;
+  response.set_task_id(request.task_id());
+  response.set_image(shape.image.id);
+  response.set_platform(shape.image.platform);
+  *response.mutable_resources() = shape.resources;
   for (const std::string& name : policy_.waivers.Names()) response.add_waivers(name);
-  return response;
+  GB_ASSIGN_OR_RETURN(
+      const std::shared_ptr<Member> member,
+      jobs_.Adopt(std::move(session), record, request.job_limits(), PostureEvent(posture)));
+  spdlog::info("created {} for the task {} at {}", member->id(), Quoted(member->job()->task_id()),
+               request.commit());
+  return member->record().created();
+}
+
+Worker::Created Worker::CreateOnce(const v1::CreateSessionRequest& request,
+                                   const Deadline& deadline) {
+  const std::pair key(request.task_id(), request.request_id());
+  const std::string digest = DigestOf(request);
+  std::unique_lock lock(mutex_);
+  for (const std::shared_ptr<Member>& member : jobs_.Members()) {
+    const state::Session& record = member->record();
+    const bool unnamed = record.created().task_id() == member->id();
+    if (record.request_id() != key.second || member->closing() ||
+        (unnamed ? "" : record.created().task_id()) != key.first) {
+      continue;
+    }
+    if (record.request_digest() != digest) return RequestIdReused(key.second);
+    uploads_.Take(request.source_id()).IgnoreError();
+    member->job()->Renew().IgnoreError();
+    return record.created();
+  }
+  if (const auto found = creations_.find(key); found != creations_.end()) {
+    const Creation first = found->second;
+    lock.unlock();
+    if (first.digest != digest) return RequestIdReused(key.second);
+    while (first.result.wait_for(absl::ToChronoNanoseconds(deadline.NextCheck())) !=
+           std::future_status::ready) {
+      GB_RETURN_IF_ERROR(deadline.Check("the session, which is still being made"));
+    }
+    if (first.result.get().ok()) uploads_.Take(request.source_id()).IgnoreError();
+    return first.result.get();
+  }
+  std::promise<Created> promise;
+  creations_[key] = {digest, promise.get_future()};
+  lock.unlock();
+
+  absl::StatusOr<Fd> pack = uploads_.Take(request.source_id());
+  // Each step has a timeout of its own, and a retry will come for the result.
+  Created created = Create(request, pack, Deadline::Never());
+  if (!created.ok() && pack.ok()) uploads_.PutBack(request.source_id(), *std::move(pack));
+  promise.set_value(created);
+  lock.lock();
+  creations_.erase(key);
+  return created;
+}
+
+absl::StatusOr<v1::CreateSessionResponse> Worker::CreateSession(
+    const v1::CreateSessionRequest& request, const Deadline& deadline) {
+  if (!request.request_id().empty()) return CreateOnce(request, deadline);
+  return Create(request, uploads_.Take(request.source_id()), deadline);
 }
 
 v1::ListSessionsResponse Worker::ListSessions() {
   v1::ListSessionsResponse response;
-  const std::lock_guard lock(mutex_);
-  for (const auto& [task_id, job] : jobs_) {
-    for (v1::SessionSummary& summary : job->Sessions())
-      *response.add_sessions() = std::move(summary);
+  for (const std::shared_ptr<Member>& member : jobs_.Members()) {
+    const v1::JobStatus job = member->job()->Status();
+    v1::SessionSummary& summary = *response.add_sessions();
+    summary.set_session_id(member->id());
+    summary.set_task_id(job.task_id());
+    summary.set_commit(member->record().created().commit());
+    summary.set_image(member->shape().image.id);
+    summary.set_running_commands(member->commands());
+    summary.set_job_state(job.state());
+    *summary.mutable_create_time() = member->record().create_time();
+    *summary.mutable_expire_time() =
+        ToProto(std::min(FromProto(job.lease_expire_time()), FromProto(job.deadline())));
   }
-  std::sort(response.mutable_sessions()->begin(), response.mutable_sessions()->end(),
-            [](const auto& a, const auto& b) { return a.create_time() < b.create_time(); });
   return response;
 }
 
-absl::StatusOr<SessionUse> Worker::Use(const std::string& session_id) {
-  GB_RETURN_IF_ERROR(CheckSessionId(session_id));
-  const std::lock_guard lock(mutex_);
-  const auto found = by_session_.find(session_id);
-  if (found == by_session_.end()) {
-    return Error(Reason::kSessionNotFound, "there is no session ", session_id,
-                 "; it was closed, has expired or belongs to another daemon. Create a new one");
+void Worker::Tick() {
+  uploads_.DropExpired();
+  state_.Flush();
+  for (const state::Doubt& doubt : state_.TakeReceipts()) {
+    spdlog::info("the reaper confirms what was in doubt of {}", doubt.session_id());
+    NoteDoubt(archive_, "cleanup_confirmed", doubt);
   }
-  return SessionUse{Job::Hold(found->second), found->second->Find(session_id)};
 }
 
-absl::StatusOr<std::shared_ptr<Run>> Worker::Start(const SessionUse& use, Command command) {
-  // Not the cause, which may name another session: an agent reads this.
-  if (!state_.CheckNotQuarantined().ok()) {
-    return Error(
-        Reason::kQuarantined,
-        "the worker is quarantined and runs no more commands; take the patch and use another");
+// An engine can finish a create after its caller has given up, and found nothing to remove.
+void Worker::Sweep() {
+  const std::set<std::string> present =
+      provider_.SessionsWithResources().value_or(std::set<std::string>());
+  const state::State state = state_.Copy();  // After the list, so that it has every new session.
+  for (const std::string& id : present) {
+    // What is in doubt is the reaper's. The ledger hears of any new failure.
+    const bool doubted =
+        std::any_of(state.quarantine().begin(), state.quarantine().end(),
+                    [&](const auto& item) { return item.second.session_id() == id; });
+    if (!state.sessions().contains(id) && !doubted) provider_.RemoveRemains(id).IgnoreError();
   }
-  GB_RETURN_IF_ERROR(use.job->SpendCommand());
-  absl::StatusOr<std::shared_ptr<Run>> run = use.session->Start(std::move(command));
-  if (!run.ok()) use.job->RefundCommand();
-  return run;
-}
-
-absl::StatusOr<v1::CloseSessionResponse> Worker::CloseSession(const std::string& session_id) {
-  GB_RETURN_IF_ERROR(CheckSessionId(session_id));
-  v1::CloseSessionResponse response;
-  const absl::StatusOr<SessionUse> use = Use(session_id);
-  if (!use.ok()) {
-    // A repeat must not claim what the first call could not confirm.
-    if (state_.Get().quarantine.contains(session_id))
-      GB_RETURN_IF_ERROR(provider_.RemoveRemains(session_id));
-    return response;
-  }
-  // It stays listed meanwhile, so that a second Close waits for this one.
-  const absl::Status closed = use->session->Close();
-  {
-    const std::lock_guard lock(mutex_);
-    use->job->Forget(session_id);
-    if (by_session_.erase(session_id) != 0 && closed.ok()) spdlog::info("closed {}", session_id);
-  }
-  GB_RETURN_IF_ERROR(closed);
-  response.set_was_open(true);
-  return response;
-}
-
-absl::StatusOr<v1::FinishJobResponse> Worker::FinishJob(std::string task_id) {
-  std::unique_lock lock(mutex_);
-  if (shared() && task_id.empty())
-    return Error(Reason::kBadRequest, "this worker is shared; name the task with --task-id");
-  if (!shared()) {
-    const std::string bound = state_.Get().task_id;
-    if (task_id.empty()) task_id = bound;
-    if (!bound.empty() && bound != task_id) return OtherTask();
-    state_.EndJob();
-  }
-  // It stays listed meanwhile, so that a second call waits for the same sessions.
-  const std::shared_ptr<Job> job = jobs_.contains(task_id) ? jobs_.at(task_id) : nullptr;
-  lock.unlock();
-  v1::FinishJobResponse response;
-  absl::Status status;
-  for (const v1::SessionSummary& session :
-       job ? job->Sessions() : std::vector<v1::SessionSummary>()) {
-    status.Update(CloseSession(session.session_id()).status());
-    response.set_closed_sessions(response.closed_sessions() + 1);
-  }
-  GB_RETURN_IF_ERROR(status);
-  // A repeat must not claim what the first call could not confirm.
-  if (const absl::Status clean = state_.CheckNotQuarantined(); !clean.ok()) {
-    return Error(Reason::kRemovalUnconfirmed, clean.message());
-  }
-  lock.lock();
-  if (job && job->Sessions().empty()) jobs_.erase(task_id);
-  spdlog::info("finished the task {}", Quoted(task_id));
-  return response;
-}
-
-bool Worker::JobEnded() {
-  const std::lock_guard lock(mutex_);
-  return !shared() && state_.Get().job_ended && by_session_.empty();
-}
-
-bool Worker::Unused() {
-  const std::lock_guard lock(mutex_);
-  return creating_ == 0 && state_.Get().task_id.empty();
 }
 
 void Worker::Tidy() {
-  uploads_.DropExpired();
-  std::vector<std::string> expired;
-  std::set<std::string> remains = std::exchange(inherited_, {});
-  if (absl::Now() >= next_sweep_) {
-    // An engine can finish a create after its caller has given up, and found nothing to remove.
+  jobs_.Tidy();
+  archive_.Prune();
+  if (absl::Now() < next_check_) return;
+  absl::Status status = CheckPosture(false).verdict;
+  for (const std::shared_ptr<Member>& member :
+       status.ok() ? jobs_.Members() : std::vector<std::shared_ptr<Member>>()) {
+    const absl::Status opened = member->Open().status();
+    if (!opened.ok())
+      spdlog::warn("cannot take up {} yet: {}", member->id(), std::string(opened.message()));
+    status.Update(opened);
+  }
+  // Trying again may start containers, so unless the engine is just down that is done less often.
+  if (!status.ok() && !absl::IsUnavailable(status)) next_check_ = absl::Now() + absl::Seconds(15);
+  if (absl::Now() >= next_sweep_ && !absl::IsUnavailable(status)) {
     next_sweep_ = absl::Now() + absl::Seconds(30);
-    const std::set<std::string> present =
-        provider_.SessionsWithResources().value_or(std::set<std::string>());
-    const StateFile::Contents state = state_.Get();  // After the list, so it has every new session.
-    for (const std::string& id : present) {
-      if (!state.sessions.contains(id)) remains.insert(id);
-    }
+    Sweep();
   }
-  state_.RecordLeases(ListSessions());
-  {
-    const std::lock_guard lock(mutex_);
-    std::erase_if(jobs_, [&](const auto& item) {
-      if (!item.second->Expired()) return false;
-      if (!shared()) state_.EndJob();
-      for (const v1::SessionSummary& summary : item.second->Sessions())
-        expired.push_back(summary.session_id());
-      return true;
-    });
-    // A session under creation is not listed yet, and its own close must come first.
-    for (const auto& [id, why] : state_.Get().quarantine) {
-      if (creating_ == 0 && !by_session_.contains(id)) remains.insert(id);
-    }
-  }
-  // The ledger hears of each failure, and the next call tries again.
-  for (const std::string& id : expired) {
-    spdlog::warn("the lease on {} ran out", id);
-    CloseSession(id).IgnoreError();
-  }
-  for (const std::string& id : remains) provider_.RemoveRemains(id).IgnoreError();
-}
-
-absl::Status Worker::Shutdown() {
-  std::unique_lock lock(mutex_);
-  stopping_ = true;
-  const std::map<std::string, std::shared_ptr<Job>> open = by_session_;
-  lock.unlock();
-  absl::Status status;
-  for (const auto& [id, job] : open) status.Update(CloseSession(id).status());
-  return status;
 }
 
 }  // namespace glovebox::server

@@ -1,44 +1,37 @@
 #pragma once
 
+#include <future>
 #include <map>
 #include <memory>
 #include <mutex>
-#include <set>
 #include <string>
 #include <vector>
 
-#include "backend/sandbox/provider.h"
-#include "backend/sandbox/waivers.h"
-#include "server/job/job.h"
-#include "server/job/state_file.h"
+#include "server/job/jobs.h"
 #include "server/job/uploads.h"
 
 namespace glovebox::server {
 
-// What the operator allows.
-struct Policy {
-  Waivers waivers;
-  Limits limits;
-  std::vector<std::string> images;
-  bool allow_image_add = false;
-};
-
-// A session for the length of one call.
-struct SessionUse {
-  Job::Hold job;
-  std::shared_ptr<Session> session;
-};
-
-// The daemon's jobs, and the rules for starting and ending them. It knows neither gRPC nor
-// Docker. Thread-safe. `provider` and `state` must outlive it.
+// The machine as a place for jobs: whether it is fit, what it allows, and making sessions on it.
+// It knows neither gRPC nor Docker. Thread-safe. The references must outlive it.
 class Worker {
  public:
-  Worker(Policy policy, Provider& provider, StateFile& state, const std::string& upload_folder);
+  Worker(Policy policy, Provider& provider, state::File& state, audit::Archive& archive);
+
+  // Takes up what an earlier daemon left, and removes the rest. Call it once, before serving.
+  absl::Status Resume();
 
   const Limits& limits() const { return policy_.limits; }
+  Jobs& jobs() { return jobs_; }
+  state::File& state() { return state_; }
+  audit::Archive& archive() { return archive_; }
+  // Null unless the worker is shared.
+  MemoryGate* memory_gate() { return policy_.shared() ? &memory_gate_ : nullptr; }
 
   // OK if a session could be created now; otherwise why not.
   absl::Status Readiness();
+  // The same, going by the last check of the gates, so that it never waits for the engine.
+  absl::Status Health();
   v1::GetCapabilitiesResponse Capabilities(bool recheck);
 
   absl::StatusOr<v1::AddImageResponse> AddImage(const ByteSource& archive,
@@ -47,48 +40,46 @@ class Worker {
   absl::StatusOr<v1::CreateSessionResponse> CreateSession(const v1::CreateSessionRequest& request,
                                                           const Deadline& deadline);
   v1::ListSessionsResponse ListSessions();
-  absl::StatusOr<SessionUse> Use(const std::string& session_id);
-  // Starts a command, at the job's expense.
-  absl::StatusOr<std::shared_ptr<Run>> Start(const SessionUse& use, Command command);
-  absl::StatusOr<v1::CloseSessionResponse> CloseSession(const std::string& session_id);
 
-  absl::StatusOr<v1::FinishJobResponse> FinishJob(std::string task_id);
-  // Whether this worker serves one job, and that was finished or its lease ran out.
-  bool JobEnded();
-  // Whether it has never had a session.
-  bool Unused();
-
-  // Call it every second or two, from one thread: ends expired jobs and uploads, and removes what
-  // an earlier daemon, or a removal that could not be confirmed, left behind.
+  // Call it every second or two, from one thread. Does the work that waits for the engine: checks
+  // the gates, takes sessions up, and removes ended jobs and strays.
   void Tidy();
-  // Refuses new sessions and closes all. Fails if a removal could not be confirmed.
-  absl::Status Shutdown();
+  // Likewise, for the work that never does.
+  void Tick();
 
  private:
+  using Created = absl::StatusOr<v1::CreateSessionResponse>;
+  struct Creation {
+    std::string digest;
+    std::shared_future<Created> result;
+  };
+
+  Posture CheckPosture(bool recheck);
   // Why no job can start, whatever the gates say.
-  absl::Status Openness() const;
-  bool shared() const { return policy_.waivers.Has(Waiver::kSharedWorker); }
+  absl::Status Openness();
+  v1::GetCapabilitiesResponse Describe(const Posture& posture);
+  audit::Event PostureEvent(const Posture& posture);
   std::vector<std::string> Allowlist() const;
-  absl::StatusOr<Shape> ShapeFor(const v1::CreateSessionRequest& request);
-  absl::Status CheckTaskLocked(const std::string& task_id) const;
-  // Counts one more session in, before it is made.
-  absl::Status Reserve(const std::string& task_id);
-  absl::Status Adopt(const std::shared_ptr<Session>& session, const std::string& task_id,
-                     const std::string& commit);
+  Created Create(const v1::CreateSessionRequest& request, const absl::StatusOr<Fd>& pack,
+                 const Deadline& deadline);
+  Created CreateOnce(const v1::CreateSessionRequest& request, const Deadline& deadline);
+  void Sweep();
 
   const Policy policy_;
   Provider& provider_;
-  StateFile& state_;
+  state::File& state_;
+  audit::Archive& archive_;
   Uploads uploads_;
+  MemoryGate memory_gate_;
   // Tidy's own.
-  std::set<std::string> inherited_;  // An earlier daemon's sessions.
+  absl::Time next_check_;
   absl::Time next_sweep_;
 
   std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<Job>> jobs_;        // By task id.
-  std::map<std::string, std::shared_ptr<Job>> by_session_;  // By session id.
-  int64_t creating_ = 0;
-  bool stopping_ = false;
+  absl::Status verdict_;
+  std::map<std::pair<std::string, std::string>, Creation> creations_;  // By task and request id.
+
+  Jobs jobs_;  // Last, so that its commands end before the rest goes.
 };
 
 }  // namespace glovebox::server

@@ -1,41 +1,73 @@
-// What every handler needs: the call's deadline, its streams and its status.
+// What every handler needs: the call's admission, its streams and its status.
 #pragma once
 
 #include <grpcpp/server_context.h>
-#include <spdlog/spdlog.h>
 
-#include "backend/base/deadline.h"
+#include "backend/base/digest.h"
 #include "backend/base/errors.h"
-#include "backend/base/escape.h"
-#include "backend/sandbox/session.h"
+#include "server/job/call.h"
+#include "server/rpc/services.h"
 
 namespace glovebox::server {
 
 inline absl::Status CallerGone() { return Error(Reason::kCancelled, "the caller has gone"); }
 
-inline Deadline DeadlineOf(grpc::ServerContext* context) {
-  return Deadline(absl::FromChrono(context->deadline()),
-                  [context] { return context->IsCancelled(); });
+// A Call that came over gRPC.
+class Rpc : public Call {
+ public:
+  Rpc(Socket& socket, const char* method, grpc::ServerContext* context);
+
+  const absl::Status& admitted() const { return ticket_.admitted(); }
+  // Without the job's end, which a command's caller hears of through the command's result.
+  const Deadline& callers_deadline() const { return callers_deadline_; }
+
+  // As Call's. A client that stalls is then cut off soon after the session is closed.
+  absl::Status Join(const std::string& session_id) { return Joined(Call::Join(session_id)); }
+  absl::Status JoinAsTool(const std::string& session_id) {
+    return Joined(Call::JoinAsTool(session_id));
+  }
+  // For a call with no session: it is cut off unless this is called again within `patience`.
+  void Expect(absl::Duration patience);
+
+  // Writes the call's record, logs a failure, and gives the status its reason.
+  grpc::Status Answer(const absl::Status& result);
+
+ private:
+  absl::Status Joined(absl::Status status);
+
+  const char* const method_;
+  grpc::ServerContext* const context_;
+  const Deadline callers_deadline_;
+  OpenCalls::Ticket ticket_;
+};
+
+// Runs `body`, which takes an Rpc and gives an absl::Status, as a handler.
+template <typename Body>
+grpc::Status Handle(Socket& socket, const char* method, grpc::ServerContext* context, Body body) {
+  Rpc call(socket, method, context);
+  return call.Answer(call.admitted().ok() ? body(call) : call.admitted());
 }
 
-// Runs a handler's body, logs a failure, and gives the status its reason.
-template <typename Body>
-grpc::Status Handle(const char* method, grpc::ServerContext* context, Body body) {
-  const absl::Status status = body();
-  if (status.ok()) {
-    spdlog::debug("{}: OK", method);
-    return grpc::Status::OK;
+// How long a client may take over a stream's first message, and over each later part of a stream
+// that belongs to no session.
+inline constexpr absl::Duration kFirstMessagePatience = absl::Seconds(30);
+inline constexpr absl::Duration kStreamPatience = absl::Minutes(10);
+
+// Counts and hashes content as it passes, for a call's record.
+class ContentDigest {
+ public:
+  void Add(absl::string_view bytes) {
+    hash_.Add(bytes);
+    size_ += bytes.size();
   }
-  // The message travels percent-encoded in metadata, of which a client accepts 8 KiB.
-  constexpr size_t kLongest = 2400;
-  const std::string reason = ReasonName(status).empty() ? "INTERNAL" : ReasonName(status);
-  const std::string message =
-      absl::StrCat(reason, ": ", LossyUtf8(Printable(status.message()).substr(0, kLongest)));
-  const bool ours = absl::IsInternal(status) || absl::IsUnavailable(status);
-  spdlog::log(ours ? spdlog::level::err : spdlog::level::info, "{}: {}", method, message);
-  context->AddTrailingMetadata("glovebox-reason", reason);
-  return {static_cast<grpc::StatusCode>(status.code()), message};
-}
+  void Record(audit::Event& event) {
+    event.Number("content_bytes", size_).Text("content_sha256", hash_.Finish());
+  }
+
+ private:
+  Sha256 hash_;
+  uint64_t size_ = 0;
+};
 
 template <typename Message, typename Writer>
 MessageSink<Message> SinkFor(Writer* writer) {

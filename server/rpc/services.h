@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "server/job/worker.h"
+#include "server/rpc/open_calls.h"
 
 namespace grpc {
 class Service;
@@ -11,8 +12,15 @@ class Service;
 
 namespace glovebox::server {
 
-// Each serves one gRPC server. `worker` must outlive it.
-std::unique_ptr<grpc::Service> MakeSessionService(Worker& worker);
-std::unique_ptr<grpc::Service> MakeToolService(Worker& worker);
+// What the services of one gRPC server share.
+struct Socket {
+  Worker& worker;
+  const char* name;  // As the audit shows it.
+  OpenCalls calls = {};
+};
+
+// `socket` must outlive the service.
+std::unique_ptr<grpc::Service> MakeSessionService(Socket& socket);
+std::unique_ptr<grpc::Service> MakeToolService(Socket& socket);
 
 }  // namespace glovebox::server

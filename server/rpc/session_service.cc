@@ -1,100 +1,200 @@
 #include "glovebox/v1/services.grpc.pb.h"
 #include "server/job/requests.h"
 #include "server/rpc/calls.h"
-#include "server/rpc/services.h"
 
 namespace glovebox::server {
 namespace {
 
 using grpc::ServerContext;
 
+// Also puts the response in the call's record.
 template <typename Response>
-absl::Status Respond(absl::StatusOr<Response> result, Response* response) {
+absl::Status Respond(Rpc& call, absl::StatusOr<Response> result, Response* response) {
   GB_ASSIGN_OR_RETURN(*response, std::move(result));
+  call.event().Message("response", *response);
   return absl::OkStatus();
+}
+
+// Likewise, and then gives it the log's head, which so covers this call too.
+template <typename Response>
+absl::Status RespondWithHead(Rpc& call, absl::StatusOr<Response> result, Response* response) {
+  call.WindsDown();
+  absl::Status status = call.Finish(Respond(call, std::move(result), response));
+  response->set_audit_head(call.AuditHead());
+  return status;
+}
+
+ByteSource Patiently(Rpc& call, ByteSource source) {
+  return [&call, source = std::move(source)] {
+    call.Expect(kStreamPatience);
+    absl::StatusOr<std::string> part = source();
+    call.Expect(absl::InfiniteDuration());
+    return part;
+  };
 }
 
 class SessionService final : public v1::SessionService::Service {
  public:
-  explicit SessionService(Worker& worker) : worker_(worker) {}
+  explicit SessionService(Socket& socket)
+      : socket_(socket), worker_(socket.worker), jobs_(worker_.jobs()) {}
 
-  grpc::Status GetCapabilities(ServerContext* /*context*/,
-                               const v1::GetCapabilitiesRequest* request,
+  grpc::Status GetCapabilities(ServerContext* context, const v1::GetCapabilitiesRequest* request,
                                v1::GetCapabilitiesResponse* response) override {
-    *response = worker_.Capabilities(request->recheck());
-    return grpc::Status::OK;
+    return Handle(socket_, "GetCapabilities", context, [&](Rpc& /*call*/) {
+      *response = worker_.Capabilities(request->recheck());
+      return absl::OkStatus();
+    });
   }
 
   grpc::Status AddImage(ServerContext* context, grpc::ServerReader<v1::AddImageRequest>* reader,
                         v1::AddImageResponse* response) override {
-    return Handle("AddImage", context, [&] {
+    return Handle(socket_, "AddImage", context, [&](Rpc& call) {
       const ByteSource archive = SourceFor(context, reader, &v1::AddImageRequest::mutable_archive);
-      return Respond(worker_.AddImage(archive, DeadlineOf(context)), response);
+      return Respond(call, worker_.AddImage(Patiently(call, archive), call.deadline()), response);
     });
   }
 
   grpc::Status UploadSource(ServerContext* context,
                             grpc::ServerReader<v1::UploadSourceRequest>* reader,
                             v1::UploadSourceResponse* response) override {
-    return Handle("UploadSource", context, [&] {
+    return Handle(socket_, "UploadSource", context, [&](Rpc& call) {
       const ByteSource pack = SourceFor(context, reader, &v1::UploadSourceRequest::mutable_pack);
-      return Respond(worker_.UploadSource(pack), response);
+      return Respond(call, worker_.UploadSource(Patiently(call, pack)), response);
     });
   }
 
   grpc::Status CreateSession(ServerContext* context, const v1::CreateSessionRequest* request,
                              v1::CreateSessionResponse* response) override {
-    return Handle("CreateSession", context, [&] {
-      return Respond(worker_.CreateSession(*request, DeadlineOf(context)), response);
+    return Handle(socket_, "CreateSession", context, [&](Rpc& call) {
+      call.event().Message("request", *request);
+      const auto created = worker_.CreateSession(*request, call.deadline());
+      if (created.ok()) *response = *created;
+      call.About(request->task_id(), response->session_id());
+      return created.status();
     });
   }
 
-  grpc::Status ListSessions(ServerContext* /*context*/, const v1::ListSessionsRequest* /*request*/,
+  grpc::Status ListSessions(ServerContext* context, const v1::ListSessionsRequest* /*request*/,
                             v1::ListSessionsResponse* response) override {
-    *response = worker_.ListSessions();
-    return grpc::Status::OK;
+    return Handle(socket_, "ListSessions", context, [&](Rpc& /*call*/) {
+      *response = worker_.ListSessions();
+      return absl::OkStatus();
+    });
   }
 
   grpc::Status GetDiff(ServerContext* context, const v1::GetDiffRequest* request,
                        grpc::ServerWriter<v1::GetDiffResponse>* writer) override {
-    return Export("GetDiff", context, *request, writer, &Session::GetDiff);
+    return Export("GetDiff", context, *request, writer, &Session::GetDiff,
+                  &v1::GetDiffResponse::mutable_patch);
   }
 
   grpc::Status CollectArtifacts(ServerContext* context, const v1::CollectArtifactsRequest* request,
                                 grpc::ServerWriter<v1::CollectArtifactsResponse>* writer) override {
-    return Export("CollectArtifacts", context, *request, writer, &Session::CollectArtifacts);
+    return Export("CollectArtifacts", context, *request, writer, &Session::CollectArtifacts,
+                  &v1::CollectArtifactsResponse::mutable_zip);
   }
 
   grpc::Status CloseSession(ServerContext* context, const v1::CloseSessionRequest* request,
                             v1::CloseSessionResponse* response) override {
-    return Handle("CloseSession", context,
-                  [&] { return Respond(worker_.CloseSession(request->session_id()), response); });
+    return Handle(socket_, "CloseSession", context, [&](Rpc& call) {
+      if (!request->session_id().empty()) call.About("", request->session_id());
+      return RespondWithHead(call, jobs_.Close(request->session_id()), response);
+    });
+  }
+
+  grpc::Status GetJob(ServerContext* context, const v1::GetJobRequest* request,
+                      v1::GetJobResponse* response) override {
+    return Handle(socket_, "GetJob", context, [&](Rpc& call) -> absl::Status {
+      GB_ASSIGN_OR_RETURN(const std::shared_ptr<Job> job, FindJob(call, *request));
+      *response->mutable_job() = jobs_.StatusOf(*job);
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status RenewLease(ServerContext* context, const v1::RenewLeaseRequest* request,
+                          v1::RenewLeaseResponse* response) override {
+    return Handle(socket_, "RenewLease", context, [&](Rpc& call) -> absl::Status {
+      GB_ASSIGN_OR_RETURN(const std::shared_ptr<Job> job, FindJob(call, *request));
+      GB_RETURN_IF_ERROR(job->Renew());
+      *response->mutable_job() = jobs_.StatusOf(*job);
+      return absl::OkStatus();
+    });
   }
 
   grpc::Status FinishJob(ServerContext* context, const v1::FinishJobRequest* request,
                          v1::FinishJobResponse* response) override {
-    return Handle("FinishJob", context,
-                  [&] { return Respond(worker_.FinishJob(request->task_id()), response); });
-  }
-
- private:
-  template <typename Request, typename Response, typename Method>
-  grpc::Status Export(const char* name, ServerContext* context, Request request,
-                      grpc::ServerWriter<Response>* writer, Method method) {
-    return Handle(name, context, [&]() -> absl::Status {
-      GB_ASSIGN_OR_RETURN(const SessionUse use, worker_.Use(request.session_id()));
-      GB_RETURN_IF_ERROR(Complete(request, worker_.limits()));
-      return (*use.session.*method)(request, DeadlineOf(context), SinkFor<Response>(writer));
+    return Handle(socket_, "FinishJob", context, [&](Rpc& call) {
+      call.About(request->task_id(), request->session_id());
+      call.event().Message("request", *request);
+      return RespondWithHead(call, jobs_.Finish(*request, call.deadline()), response);
     });
   }
 
+  // Its record goes to the worker's log, so that exporting a job's does not change it.
+  grpc::Status ExportAudit(ServerContext* context, const v1::ExportAuditRequest* request,
+                           grpc::ServerWriter<v1::ExportAuditResponse>* writer) override {
+    return Handle(socket_, "ExportAudit", context, [&](Rpc& call) -> absl::Status {
+      call.event().Message("request", *request);
+      GB_ASSIGN_OR_RETURN(const std::shared_ptr<audit::Log> log, FindLog(*request));
+      const audit::Log::Extent extent = log->extent();
+      v1::ExportAuditResponse message;
+      message.set_size(static_cast<uint64_t>(extent.size));
+      message.set_head(extent.head);
+      call.event().Message("response", message);
+      const ByteSink send = [&](absl::string_view part) {
+        message.set_log(std::string(part));
+        call.Expect(kStreamPatience);
+        return writer->Write(std::exchange(message, {})) ? absl::OkStatus() : CallerGone();
+      };
+      return extent.size == 0 ? send("") : log->Read(0, extent.size, send);
+    });
+  }
+
+ private:
+  template <typename Request>
+  absl::StatusOr<std::shared_ptr<Job>> FindJob(Rpc& call, const Request& request) {
+    GB_ASSIGN_OR_RETURN(const std::string task_id,
+                        jobs_.TaskOf(request.task_id(), request.session_id()));
+    GB_ASSIGN_OR_RETURN(std::shared_ptr<Job> job, jobs_.FindJob(task_id));
+    call.About(task_id, "");
+    return job;
+  }
+
+  absl::StatusOr<std::shared_ptr<audit::Log>> FindLog(const v1::ExportAuditRequest& request) {
+    if (request.worker()) return worker_.archive().WorkerLog();
+    GB_ASSIGN_OR_RETURN(const std::string task_id,
+                        jobs_.TaskOf(request.task_id(), request.session_id()));
+    return worker_.archive().Find(task_id);
+  }
+
+  template <typename Request, typename Response, typename Method>
+  grpc::Status Export(const char* name, ServerContext* context, Request request,
+                      grpc::ServerWriter<Response>* writer, Method method,
+                      std::string* (Response::*content)()) {
+    return Handle(socket_, name, context, [&](Rpc& call) -> absl::Status {
+      GB_RETURN_IF_ERROR(call.Join(request.session_id()));
+      call.event().Message("request", request);
+      GB_RETURN_IF_ERROR(Complete(request, worker_.limits()));
+      GB_ASSIGN_OR_RETURN(Session* const session, call.BeginExport());
+      bool first = true;
+      return (session->*method)(request, call.deadline(), [&](Response part) {
+        if (!writer->Write(part)) return CallerGone();
+        (part.*content)()->clear();
+        if (std::exchange(first, false)) call.event().Message("response", part);
+        return absl::OkStatus();
+      });
+    });
+  }
+
+  Socket& socket_;
   Worker& worker_;
+  Jobs& jobs_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeSessionService(Worker& worker) {
-  return std::make_unique<SessionService>(worker);
+std::unique_ptr<grpc::Service> MakeSessionService(Socket& socket) {
+  return std::make_unique<SessionService>(socket);
 }
 
 }  // namespace glovebox::server

@@ -3,9 +3,9 @@
 #include "absl/cleanup/cleanup.h"
 #include "backend/base/text_fields.h"
 #include "glovebox/v1/services.grpc.pb.h"
+#include "server/job/commands.h"
 #include "server/job/requests.h"
 #include "server/rpc/calls.h"
-#include "server/rpc/services.h"
 #include "server/text/render.h"
 
 namespace glovebox::server {
@@ -14,11 +14,14 @@ namespace {
 using grpc::ServerContext;
 using ExecStreamCall = grpc::ServerReaderWriter<v1::ExecStreamResponse, v1::ExecStreamRequest>;
 
-absl::Status NoFirstMessage() {
+template <typename Reader, typename Message>
+absl::Status ReadFirst(Rpc& call, Reader* reader, Message& first) {
+  call.Expect(kFirstMessagePatience);
+  if (reader->Read(&first)) return absl::OkStatus();
   return Error(Reason::kBadRequest, "the call ended before its first message; send one");
 }
 
-// A command does not outlive the call that asked for it. For one that has ended this is free.
+// A command with no request id does not outlive its call. For one that has ended this is free.
 void StopAndWait(Run& run) {
   run.Cancel();
   run.Wait(Deadline::Never()).IgnoreError();
@@ -65,17 +68,15 @@ absl::Status EndStdin(std::future<absl::Status>& feeder, ServerContext* context,
 
 class ToolService final : public v1::ToolService::Service {
  public:
-  explicit ToolService(Worker& worker) : worker_(worker), limits_(worker.limits()) {}
+  explicit ToolService(Socket& socket) : socket_(socket), limits_(socket.worker.limits()) {}
 
   grpc::Status Exec(ServerContext* context, const v1::ExecRequest* request,
                     v1::ExecResponse* response) override {
-    return Handle("Exec", context, [&]() -> absl::Status {
-      GB_ASSIGN_OR_RETURN(const SessionUse use, worker_.Use(request->session_id()));
-      GB_ASSIGN_OR_RETURN(const Command command,
-                          ToCommand(*request, use.session->shape(), limits_));
-      GB_ASSIGN_OR_RETURN(const std::shared_ptr<Run> run, worker_.Start(use, command));
+    return Handle(socket_, "Exec", context, [&](Rpc& rpc) -> absl::Status {
+      GB_ASSIGN_OR_RETURN(const Command command, Check(rpc, *request));
+      GB_ASSIGN_OR_RETURN(const std::shared_ptr<Run> run, StartCommand(rpc, *request, command));
       const absl::Cleanup stop = [&] { StopAndWait(*run); };
-      GB_ASSIGN_OR_RETURN(*response, run->Wait(DeadlineOf(context)));
+      GB_ASSIGN_OR_RETURN(*response, run->Wait(rpc.callers_deadline()));
       if (request->as_text()) {
         response->set_text(text::RenderExec(command.argv, *response));
         response->clear_stdout();
@@ -86,16 +87,15 @@ class ToolService final : public v1::ToolService::Service {
   }
 
   grpc::Status ExecStream(ServerContext* context, ExecStreamCall* call) override {
-    return Handle("ExecStream", context, [&]() -> absl::Status {
+    return Handle(socket_, "ExecStream", context, [&](Rpc& rpc) -> absl::Status {
       v1::ExecStreamRequest first;
-      if (!call->Read(&first)) return NoFirstMessage();
+      GB_RETURN_IF_ERROR(ReadFirst(rpc, call, first));
       v1::ExecRequest& request = *first.mutable_start();
       request.mutable_stdin()->append(first.stdin());
-      GB_ASSIGN_OR_RETURN(const SessionUse use, worker_.Use(request.session_id()));
-      GB_ASSIGN_OR_RETURN(Command command, ToCommand(request, use.session->shape(), limits_));
+      GB_ASSIGN_OR_RETURN(Command command, Check(rpc, request));
       if (!first.keep_output()) command.returned_output_bytes.reset();
       command.more_stdin = first.stream_stdin();
-      GB_ASSIGN_OR_RETURN(const std::shared_ptr<Run> run, worker_.Start(use, command));
+      GB_ASSIGN_OR_RETURN(const std::shared_ptr<Run> run, StartCommand(rpc, request, command));
 
       std::future<absl::Status> feeder;
       if (command.more_stdin) {
@@ -107,7 +107,7 @@ class ToolService final : public v1::ToolService::Service {
           return fed;
         });
       }
-      absl::StatusOr<v1::ExecResponse> result = RelayOutput(*run, call, DeadlineOf(context));
+      absl::StatusOr<v1::ExecResponse> result = RelayOutput(*run, call, rpc.callers_deadline());
       // A fault in stdin matters only if it is what stopped the command.
       const bool stopped = result.ok() && result->outcome() == v1::OUTCOME_CANCELLED;
       if (stopped && feeder.valid()) GB_RETURN_IF_ERROR(EndStdin(feeder, context, call));
@@ -122,21 +122,46 @@ class ToolService final : public v1::ToolService::Service {
     });
   }
 
+  grpc::Status CancelCommand(ServerContext* context, const v1::CancelCommandRequest* request,
+                             v1::CancelCommandResponse* response) override {
+    return Handle(socket_, "CancelCommand", context, [&](Rpc& call) -> absl::Status {
+      GB_RETURN_IF_ERROR(call.JoinAsTool(request->session_id()));
+      call.event().Message("request", *request);
+      GB_ASSIGN_OR_RETURN(const auto run, call.member()->kept_runs().Find(request->request_id()));
+      GB_ASSIGN_OR_RETURN(const bool was_running, run->Cancel(call.deadline()));
+      response->set_was_running(was_running);
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status GetBudget(ServerContext* context, const v1::GetBudgetRequest* request,
+                         v1::GetBudgetResponse* response) override {
+    return Handle(socket_, "GetBudget", context, [&](Rpc& call) -> absl::Status {
+      GB_RETURN_IF_ERROR(call.JoinAsTool(request->session_id()));
+      *response->mutable_remaining() = call.member()->job()->Status().remaining();
+      return absl::OkStatus();
+    });
+  }
+
   grpc::Status ReadFile(ServerContext* context, const v1::ReadFileRequest* given,
                         grpc::ServerWriter<v1::ReadFileResponse>* writer) override {
-    return Handle("ReadFile", context, [&]() -> absl::Status {
+    return Handle(socket_, "ReadFile", context, [&](Rpc& call) -> absl::Status {
       v1::ReadFileRequest request = *given;
-      GB_ASSIGN_OR_RETURN(const SessionUse use, Begin(request));
+      GB_ASSIGN_OR_RETURN(Session* const session, Begin(call, request));
       const MessageSink<v1::ReadFileResponse> sink = SinkFor<v1::ReadFileResponse>(writer);
-      if (!request.as_text()) return use.session->ReadFile(request, DeadlineOf(context), sink);
+      ContentDigest digest;
+      const absl::Cleanup record = [&] { digest.Record(call.event()); };
       text::NumberedLines lines(request.offset());
       v1::ReadFileResponse header;
       GB_RETURN_IF_ERROR(
-          use.session->ReadFile(request, DeadlineOf(context), [&](v1::ReadFileResponse part) {
+          session->ReadFile(request, call.deadline(), [&](v1::ReadFileResponse part) {
+            digest.Add(part.content());
+            if (!request.as_text()) return sink(std::move(part));
             lines.Add(std::exchange(*part.mutable_content(), ""));
             header.MergeFrom(part);
             return absl::OkStatus();
           }));
+      if (!request.as_text()) return absl::OkStatus();
       header.set_text(lines.Finish(PathOf(request), header.remaining_lines()));
       return sink(header);
     });
@@ -144,20 +169,29 @@ class ToolService final : public v1::ToolService::Service {
 
   grpc::Status WriteFile(ServerContext* context, grpc::ServerReader<v1::WriteFileRequest>* reader,
                          v1::WriteFileResponse* response) override {
-    return Handle("WriteFile", context, [&]() -> absl::Status {
+    return Handle(socket_, "WriteFile", context, [&](Rpc& call) -> absl::Status {
       v1::WriteFileRequest first;
-      if (!reader->Read(&first)) return NoFirstMessage();
-      GB_ASSIGN_OR_RETURN(const SessionUse use, Begin(first));
+      GB_RETURN_IF_ERROR(ReadFirst(call, reader, first));
+      std::string start = std::exchange(*first.mutable_content(), "");
+      GB_ASSIGN_OR_RETURN(Session* const session, Begin(call, first));
+      // Like a command it changes the workspace, so it is on record before it can.
+      GB_RETURN_IF_ERROR(
+          call.member()->job()->log()->Append(audit::Event("write_started")
+                                                  .Text("sandbox_id", first.session_id())
+                                                  .Text("path", PathOf(first))));
+      ContentDigest digest;
+      const absl::Cleanup record = [&] { digest.Record(call.event()); };
+      digest.Add(start);
+      first.set_content(std::move(start));
       const ByteSource rest = [&, more = first.more()]() mutable -> absl::StatusOr<std::string> {
-        for (v1::WriteFileRequest message; reader->Read(&message);) {
-          more = message.more();
-          if (!message.content().empty()) return std::move(*message.mutable_content());
-        }
-        if (more || context->IsCancelled())
+        v1::WriteFileRequest message;
+        while (message.content().empty() && reader->Read(&message)) more = message.more();
+        if (!call.deadline().Check("").ok() || (more && message.content().empty()))
           return Error(Reason::kCancelled, "the content ended early, so nothing was written");
-        return "";
+        digest.Add(message.content());
+        return std::move(*message.mutable_content());
       };
-      GB_ASSIGN_OR_RETURN(*response, use.session->WriteFile(first, rest, DeadlineOf(context)));
+      GB_ASSIGN_OR_RETURN(*response, session->WriteFile(first, rest, call.deadline()));
       if (first.as_text()) response->set_text(text::RenderWrite(PathOf(first), *response));
       return absl::OkStatus();
     });
@@ -165,10 +199,11 @@ class ToolService final : public v1::ToolService::Service {
 
   grpc::Status Grep(ServerContext* context, const v1::GrepRequest* given,
                     v1::GrepResponse* response) override {
-    return Handle("Grep", context, [&]() -> absl::Status {
+    return Handle(socket_, "Grep", context, [&](Rpc& call) -> absl::Status {
       v1::GrepRequest request = *given;
-      GB_ASSIGN_OR_RETURN(const SessionUse use, Begin(request));
-      GB_ASSIGN_OR_RETURN(*response, use.session->Grep(request, DeadlineOf(context)));
+      GB_ASSIGN_OR_RETURN(Session* const session, Begin(call, request));
+      GB_ASSIGN_OR_RETURN(*response, session->Grep(request, call.deadline()));
+      call.event().Number("rows", response->matches().size());
       if (request.as_text()) {
         response->set_text(text::RenderGrep(request, *response));
         response->clear_matches();
@@ -179,10 +214,11 @@ class ToolService final : public v1::ToolService::Service {
 
   grpc::Status Glob(ServerContext* context, const v1::GlobRequest* given,
                     v1::GlobResponse* response) override {
-    return Handle("Glob", context, [&]() -> absl::Status {
+    return Handle(socket_, "Glob", context, [&](Rpc& call) -> absl::Status {
       v1::GlobRequest request = *given;
-      GB_ASSIGN_OR_RETURN(const SessionUse use, Begin(request));
-      GB_ASSIGN_OR_RETURN(*response, use.session->Glob(request, DeadlineOf(context)));
+      GB_ASSIGN_OR_RETURN(Session* const session, Begin(call, request));
+      GB_ASSIGN_OR_RETURN(*response, session->Glob(request, call.deadline()));
+      call.event().Number("rows", response->files().size());
       if (request.as_text()) {
         response->set_text(text::RenderGlob(request, *response));
         response->clear_files();
@@ -192,21 +228,30 @@ class ToolService final : public v1::ToolService::Service {
   }
 
  private:
-  template <typename Request>
-  absl::StatusOr<SessionUse> Begin(Request& request) {
-    GB_ASSIGN_OR_RETURN(SessionUse use, worker_.Use(request.session_id()));
-    GB_RETURN_IF_ERROR(Complete(request, limits_));
-    return use;
+  absl::StatusOr<Command> Check(Rpc& call, const v1::ExecRequest& request) {
+    GB_RETURN_IF_ERROR(call.JoinAsTool(request.session_id()));
+    // For a call that starts nothing; one that does has records of its own.
+    const auto& argv = request.raw_argv().empty() ? request.argv() : request.raw_argv();
+    call.event().Texts("argv", {argv.begin(), argv.end()});
+    return ToCommand(request, call.member()->shape(), limits_);
   }
 
-  Worker& worker_;
+  template <typename Request>
+  absl::StatusOr<Session*> Begin(Rpc& call, Request& request) {
+    GB_RETURN_IF_ERROR(call.JoinAsTool(request.session_id()));
+    call.event().Message("request", request);
+    GB_RETURN_IF_ERROR(Complete(request, limits_));
+    return call.Begin();
+  }
+
+  Socket& socket_;
   const Limits& limits_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeToolService(Worker& worker) {
-  return std::make_unique<ToolService>(worker);
+std::unique_ptr<grpc::Service> MakeToolService(Socket& socket) {
+  return std::make_unique<ToolService>(socket);
 }
 
 }  // namespace glovebox::server

@@ -15,6 +15,7 @@ constexpr size_t kReadTextBytes = size_t{256} * 1024;
 constexpr size_t kLineBytes = 2000;
 
 std::string Ending(const v1::ExecResponse& response) {
+  if (!response.stop_reason().empty()) return "(stopped: " + response.stop_reason() + ")";
   switch (response.outcome()) {
     case v1::OUTCOME_EXITED:
       return absl::StrCat("(exit code: ", response.exit_code(), ")");

@@ -37,31 +37,6 @@ TEST_CASE("Promise 7: close is idempotent, and leaves nothing, even during a com
   CHECK(Must(daemon.client().ListSessions()).sessions().empty());
 }
 
-TEST_CASE("Promise 7: a removal that cannot be confirmed quarantines the worker", "[cleanup]") {
-  EngineProxy proxy;
-  Daemon daemon({.engine = proxy.address(), .engine_keys = "call_timeout = '3s'"});
-  const GitRepo repo;
-  const std::string id = Must(daemon.Create(repo)).session_id();
-  // The engine says yes to removing this session's volumes, and does nothing.
-  proxy.SetHook([id](EngineProxy::Call& call) -> std::optional<std::string> {
-    if (call.line.starts_with("DELETE") && absl::StrContains(call.line, "/volumes/" + id))
-      return EngineProxy::Response(204, "");
-    return std::nullopt;
-  });
-  CheckError(daemon.client().CloseSession(id), Reason::kRemovalUnconfirmed);
-  CheckError(daemon.client().CloseSession(id), Reason::kRemovalUnconfirmed);
-  daemon.Stop(SIGTERM);
-  daemon.Start();
-  CHECK(Must(daemon.client().GetCapabilities()).quarantined());
-  CheckError(daemon.Create(repo), Reason::kQuarantined);
-  CHECK_THAT(Daemon::Grpcurl(daemon.address(), {"grpc.health.v1.Health/Check"}).out,
-             Contains("NOT_SERVING"));
-
-  proxy.SetHook(nullptr);
-  CHECK(Eventually([&] { return Must(daemon.client().GetCapabilities()).serving(); }));
-  CHECK(daemon.Owned().empty());
-}
-
 TEST_CASE("Promise 7: a creation that fails at any engine call leaves nothing", "[cleanup]") {
   EngineProxy proxy;
   const Daemon daemon({.engine = proxy.address()});
@@ -79,7 +54,8 @@ TEST_CASE("Promise 7: a creation that fails at any engine call leaves nothing", 
   }
 }
 
-TEST_CASE("Promise 7: a daemon that stops or is killed leaves nothing", "[cleanup]") {
+TEST_CASE("Promise 7: a daemon that is stopped leaves nothing, and its successor removes strays",
+          "[cleanup]") {
   Daemon daemon;
   const Sandbox bystander(SharedDaemon().client());
   const std::string id = Must(daemon.Create(GitRepo())).session_id();
@@ -89,18 +65,13 @@ TEST_CASE("Promise 7: a daemon that stops or is killed leaves nothing", "[cleanu
   auto command = std::async([&] { return agent->Exec(request); });
   REQUIRE(Eventually(
       [&] { return Must(daemon.client().ListSessions()).sessions(0).running_commands() == 1; }));
-  SECTION("SIGTERM") {
-    CHECK(daemon.Stop(SIGTERM) == 0);
-    CHECK_FALSE(std::filesystem::exists(daemon.address().substr(7)));
-  }
-  SECTION("SIGKILL, then a restart") {
-    CHECK(daemon.Stop(SIGKILL) == 137);
-    // As if the engine had finished a create that the daemon had given up on.
-    engine::Labels stray = daemon.Owned().at(0).labels;
-    stray["ai.codenib.sandbox"] = id + "-forgotten";
-    Must(RealEngine().CreateVolume(id + "-forgotten", stray, {}));
-    daemon.Start();
-  }
+  engine::Labels stray = daemon.Owned().at(0).labels;
+  CHECK(daemon.Stop(SIGTERM) == 0);
+  CHECK_FALSE(std::filesystem::exists(daemon.address().substr(7)));
+  CHECK(daemon.Owned().empty());
+  // As if the engine had finished a create that the daemon had given up on.
+  Must(RealEngine().CreateVolume(id + "-forgotten", stray, {}));
+  daemon.Start();
   CHECK(daemon.Owned().empty());
   const absl::StatusOr<v1::ExecResponse> result = command.get();
   CHECK((!result.ok() || result->outcome() == v1::OUTCOME_CANCELLED));
@@ -123,64 +94,21 @@ TEST_CASE("An engine that stalls or goes away gives an error, and the daemon rec
   CHECK(Sandbox(daemon.client()).Out("echo back") == "back");
 }
 
-TEST_CASE("Promise 6: sessions, commands, stdin, sources and the lease are bounded", "[limits]") {
-  SECTION("counts and sizes") {
-    const Daemon daemon(
-        {.more = "[limits]\nsessions = 1\njob_commands = 2\nstdin = '1K'\nsource = '64K'"});
-    CheckError(daemon.Create(GitRepo({{"packed", Noise(100'000)}})), Reason::kTooLarge, "`source`");
-    CheckError(daemon.Create(GitRepo({{"unpacked", std::string(100'000, 'x')}})), Reason::kTooLarge,
-               "`source`");
-    const Sandbox box(daemon.client());
-    CheckError(daemon.Create(box.repo()), Reason::kTooBusy, "`sessions`");
-    const ProcessResult flooded =
-        daemon.Cli({"exec", box.id(), "--stdin", "--", "cat"}, Noise(1 << 20));
-    CHECK(flooded.status == 125);
-    CHECK_THAT(flooded.err, Contains("`stdin`"));
-    box.Out("true");
-    CheckError(daemon.client().Exec(box.Script("true")), Reason::kBudgetSpent, "`job_commands`");
-    Must(box.Diff());
-  }
-  SECTION("the lease, which a running call holds") {
-    const Daemon daemon({.more = "[limits]\nlease = '2s'"});
-    const Sandbox box(daemon.client());
-    CHECK(box.Out("sleep 4; echo held") == "held");
-    CHECK(Eventually([&] { return daemon.Owned().empty(); }));
-    CheckError(box.Read("README"), Reason::kSessionNotFound);
-  }
-}
-
-TEST_CASE("A single-job daemon exits when its job is finished, expires or never comes",
-          "[daemon]") {
-  DaemonOptions options{.waivers = R"("cgroup-limits", "disk-quota", "storage-encryption")",
-                        .root_keys = "exit_after_job = true"};
-  const std::string ending = GENERATE("finished", "expired", "unused");
-  options.more = ending == "finished" ? "" : "[limits]\nlease = '5s'";
-  Daemon daemon(options);
-  if (ending != "unused") Must(daemon.Create(GitRepo()));
-  if (ending == "finished") CHECK(daemon.Cli({"finish"}).status == 0);
-  CHECK(Eventually([&] { return !std::filesystem::exists(daemon.address().substr(7)); }));
-  CHECK(daemon.Stop(SIGTERM) == 0);
-  CHECK(daemon.Owned().empty());
-}
-
-TEST_CASE("finish closes one task's sessions, and a single-job worker then stays ended",
-          "[daemon]") {
-  v1::CreateSessionRequest request;
-  request.set_task_id("finishing");
-  const Sandbox mine(SharedDaemon().client(), {}, request);
-  const Sandbox others(SharedDaemon().client());
-  CheckError(SharedDaemon().client().FinishJob(""), Reason::kBadRequest, "--task-id");
-  CHECK(Must(SharedDaemon().client().FinishJob("finishing")).closed_sessions() == 1);
-  CheckError(mine.Diff(), Reason::kSessionNotFound);
-  Must(others.Diff());
-
-  Daemon single({.waivers = R"("cgroup-limits", "disk-quota", "storage-encryption")"});
-  Must(single.Create(others.repo(), request));
-  Must(single.client().FinishJob(""));
-  single.Stop(SIGTERM);
-  single.Start();
-  CheckError(single.Create(others.repo(), request), Reason::kJobEnded);
-  CheckError(single.client().FinishJob("another"), Reason::kOtherTask);
+TEST_CASE("Promise 6: sessions, commands, stdin and sources are bounded", "[limits]") {
+  const Daemon daemon(
+      {.more = "[limits]\nsessions = 1\njob_commands = 2\nstdin = '1K'\nsource = '64K'"});
+  CheckError(daemon.Create(GitRepo({{"packed", Noise(100'000)}})), Reason::kTooLarge, "`source`");
+  CheckError(daemon.Create(GitRepo({{"unpacked", std::string(100'000, 'x')}})), Reason::kTooLarge,
+             "`source`");
+  const Sandbox box(daemon.client());
+  CheckError(daemon.Create(box.repo()), Reason::kTooBusy, "`sessions`");
+  const ProcessResult flooded =
+      daemon.Cli({"exec", box.id(), "--stdin", "--", "cat"}, Noise(1 << 20));
+  CHECK(flooded.status == 125);
+  CHECK_THAT(flooded.err, Contains("`stdin`"));
+  box.Out("true");
+  CheckError(daemon.client().Exec(box.Script("true")), Reason::kBudgetSpent, "its 2 commands");
+  Must(box.Diff());
 }
 
 TEST_CASE("TCP cannot be configured without mutual TLS", "[daemon]") {
@@ -220,6 +148,8 @@ TEST_CASE("Promise 9: the agent's socket serves tool calls only", "[daemon]") {
        {agent->GetCapabilities().status(), agent->ListSessions().status(),
         agent->CreateSession({}).status(), agent->UploadSource(nothing).status(),
         agent->AddImage(nothing).status(), agent->CloseSession(box.id()).status(),
+        agent->GetJob({}).status(), agent->RenewLease({}).status(), agent->FinishJob({}).status(),
+        agent->ExportAudit({}, nullptr).status(),
         agent->GetDiff(box.For<v1::GetDiffRequest>()).status(),
         agent->CollectArtifacts(box.For<v1::CollectArtifactsRequest>()).status()}) {
     CHECK(status.code() == absl::StatusCode::kUnimplemented);

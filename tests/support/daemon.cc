@@ -7,7 +7,6 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/ascii.h"
-#include "client/source/checkout.h"
 
 namespace glovebox::test {
 
@@ -15,6 +14,10 @@ engine::Engine& RealEngine() {
   static engine::Engine engine(Must(engine::SocketOf(RequiredVariable("GLOVEBOX_TEST_ENGINE"))),
                                absl::Minutes(1));
   return engine;
+}
+
+std::string DaemonBuildPath(const std::string& relative) {
+  return RequiredVariable("GLOVEBOX_TEST_DAEMON_BUILD") + "/" + relative;
 }
 
 const std::string& DevImage() {
@@ -41,31 +44,34 @@ Daemon::Daemon(const DaemonOptions& options) : folder_(Must(TempFolder::Create()
   const std::string engine =
       options.engine.empty() ? RequiredVariable("GLOVEBOX_TEST_ENGINE") : options.engine;
   Put(config_file(),
-      absl::StrCat(options.root_keys, "\nstate_dir = '", folder_.path(), "/state'\nwaivers = [",
-                   options.waivers, "]\n[engine]\naddress = '", engine, "'\n", options.engine_keys,
-                   "\n[images]\n",
+      absl::StrCat(options.root_keys, "\nguest_dir = '", BuildPath("libexec/glovebox"),
+                   "'\nstate_dir = '", state_dir(), "'\nwaivers = [", options.waivers,
+                   "]\n[engine]\naddress = '", engine, "'\n", options.engine_keys, "\n[images]\n",
                    options.image_keys ? *options.image_keys : "allow = ['" + DevImage() + "']",
                    "\n", options.more, "\n"));
   Start();
 }
 
 Daemon::~Daemon() {
+  client_.reset();
   if (process_) Stop(SIGTERM);
 }
 
 void Daemon::Start() {
   const Fd log = Must(Open(folder_.path() + "/log", O_WRONLY | O_CREAT | O_APPEND, 0600));
   // Every daemon gets settings that it must not inherit, and a secret that must not leak.
-  const std::vector<std::string> env = {"DOCKER_HOST=unix:///nonexistent/docker.sock",
-                                        "DOCKER_API_VERSION=0.1", "DOCKER_CONTEXT=other",
-                                        "WORKER_CANARY=canary-value"};
-  process_ = Must(Subprocess::Start({{BuildPath("bin/gloveboxd"), "--config", config_file()},
+  std::vector<std::string> env = {"PATH=/usr/bin", "DOCKER_HOST=unix:///nonexistent/docker.sock",
+                                  "DOCKER_API_VERSION=0.1", "DOCKER_CONTEXT=other",
+                                  "WORKER_CANARY=canary-value"};
+  for (const char* name : {"ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"})
+    env.push_back(absl::StrCat(name, "=", RequiredVariable(name)));
+  process_ = Must(Subprocess::Start({{DaemonBuildPath("bin/gloveboxd"), "--config", config_file()},
                                      env,
                                      -1,
                                      -1,
                                      log.get(),
                                      log.get()}));
-  client_ = Must(client::Client::Connect({address()}));
+  if (!client_) client_ = Must(client::Client::Connect({address()}));
   const bool answers = Eventually([&] { return client_->ListSessions().ok(); });
   INFO(Log());
   REQUIRE(answers);
@@ -79,16 +85,33 @@ int Daemon::Stop(int signal) {
 
 std::string Daemon::Log() const { return Must(ReadFile(folder_.path() + "/log")); }
 
+std::string Daemon::owner() const {
+  return nlohmann::json::parse(Must(ReadFile(state_dir() + "/state.json"))).at("owner");
+}
+
 std::vector<engine::Resource> Daemon::Owned() const {
-  const auto state = nlohmann::json::parse(Must(ReadFile(folder_.path() + "/state/state.json")));
-  return Resources({{"ai.codenib.owner", state.at("owner")}});
+  return Resources({{"ai.codenib.owner", owner()}});
+}
+
+ProcessSpec Daemon::CliSpec(std::vector<std::string> arguments) const {
+  arguments.insert(arguments.begin(), BuildPath("bin/glovebox"));
+  return {arguments,
+          std::vector<std::string>{"PATH=/usr/bin:/bin", "GLOVEBOX_ADDRESS=" + address()}};
 }
 
 ProcessResult Daemon::Cli(std::vector<std::string> arguments, const std::string& input) const {
-  arguments.insert(arguments.begin(), BuildPath("bin/glovebox"));
-  return Must(RunProcess(
-      {arguments, std::vector<std::string>{"PATH=/usr/bin:/bin", "GLOVEBOX_ADDRESS=" + address()}},
-      input));
+  return Must(RunProcess(CliSpec(std::move(arguments)), input));
+}
+
+Subprocess Daemon::StartCli(std::vector<std::string> arguments, int out) const {
+  ProcessSpec spec = CliSpec(std::move(arguments));
+  spec.out = out;
+  return Must(Subprocess::Start(spec));
+}
+
+ProcessResult Daemon::Reap(std::vector<std::string> flags) const {
+  flags.insert(flags.begin(), {DaemonBuildPath("bin/glovebox-reaper"), "--config", config_file()});
+  return Must(RunProcess({flags}));
 }
 
 ProcessResult Daemon::Grpcurl(const std::string& address, const std::vector<std::string>& words,

@@ -5,7 +5,9 @@
 #include <optional>
 #include <string>
 
+#include "backend/base/digest.h"
 #include "backend/engine/engine.h"
+#include "client/source/checkout.h"
 #include "tests/support/sandbox.h"
 
 namespace glovebox::test {
@@ -16,10 +18,15 @@ const std::string& DevImage();
 // The containers and volumes with these labels.
 std::vector<engine::Resource> Resources(const engine::Labels& labels);
 
+// A program of the build whose daemon is under test, which may be one with sanitizers.
+std::string DaemonBuildPath(const std::string& relative);
+
+// What a development host may lack.
+inline constexpr char kHostWaivers[] = R"("cgroup-limits", "disk-quota", "storage-encryption")";
+
 struct DaemonOptions {
   std::string engine = {};  // Default: the real one.
-  // What a development host may lack, and so that tests can share a daemon.
-  std::string waivers = R"("cgroup-limits", "disk-quota", "storage-encryption", "shared-worker")";
+  std::string waivers = kHostWaivers + std::string(R"(, "shared-worker")");
   std::string root_keys = {};
   std::string engine_keys = {};
   std::optional<std::string> image_keys = std::nullopt;  // Default: allow the development image.
@@ -42,12 +49,19 @@ class Daemon {
     return "unix://" + folder_.path() + "/state/agent/grpc.sock";
   }
   std::string config_file() const { return folder_.path() + "/gloveboxd.toml"; }
+  std::string state_dir() const { return folder_.path() + "/state"; }
+  int pid() const { return process_->pid(); }
+  std::string owner() const;
   std::string Log() const;
   // All that this daemon has on the engine.
   std::vector<engine::Resource> Owned() const;
 
   // Runs the glovebox program against this daemon.
   ProcessResult Cli(std::vector<std::string> arguments, const std::string& input = "") const;
+  // Likewise in the background, with `out` as its stdout.
+  Subprocess StartCli(std::vector<std::string> arguments, int out = -1) const;
+  // Runs the reaper once, with this daemon's configuration.
+  ProcessResult Reap(std::vector<std::string> flags = {}) const;
   // Runs grpcurl with `data` as its request, unless that is empty.
   static ProcessResult Grpcurl(const std::string& address, const std::vector<std::string>& words,
                                const std::string& data = "");
@@ -55,6 +69,8 @@ class Daemon {
       const GitRepo& repo, const v1::CreateSessionRequest& request = {}) const;
 
  private:
+  ProcessSpec CliSpec(std::vector<std::string> arguments) const;
+
   TempFolder folder_;
   std::optional<Subprocess> process_;
   std::unique_ptr<client::Client> client_;

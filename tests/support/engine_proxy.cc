@@ -5,6 +5,8 @@
 #include <sys/un.h>
 
 #include <array>
+#include <future>
+#include <list>
 #include <regex>
 
 #include "tests/support/daemon.h"
@@ -33,11 +35,15 @@ EngineProxy::EngineProxy(Hook hook)
   REQUIRE(bind(listener_.get(), reinterpret_cast<sockaddr*>(&name), sizeof name) == 0);
   REQUIRE(listen(listener_.get(), 64) == 0);
   acceptor_ = std::thread([this] {
-    std::vector<std::jthread> connections;
+    std::list<std::future<void>> connections;
     while (Readable(stop_.read.get(), listener_.get()) >= 0) {
       Fd client(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-      connections.emplace_back([this](Fd owned) { Serve(Fd(std::move(owned))); },
-                               std::move(client));
+      connections.remove_if([](const std::future<void>& served) {
+        return served.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+      });
+      connections.push_back(std::async(
+          std::launch::async, [this](Fd owned) { Serve(Fd(std::move(owned))); },
+          std::move(client)));
     }
   });
 }
@@ -56,6 +62,19 @@ std::string EngineProxy::Response(int status, const std::string& body) {
   return absl::StrCat("HTTP/1.1 ", status, " X\r\nContent-Length: ", body.size(), "\r\n\r\n", body);
 }
 
+void EngineProxy::Spoil(const Fd& client, const std::string& request, Fault fault) {
+  if (fault == Fault::kFail) {
+    WriteAll(client.get(), Response(500, R"({"message":"injected"})")).IgnoreError();
+    return;
+  }
+  if (fault == Fault::kStall) Readable(stop_.read.get(), client.get());
+  const Deadline deadline = Deadline::After(absl::Minutes(1));
+  const absl::StatusOr<Fd> engine = engine::Connect(engine_socket_, deadline);
+  if (!engine.ok() || !engine::SendAll(engine->get(), request, deadline).ok()) return;
+  const std::string reply = ReadSome(Readable(stop_.read.get(), engine->get())).value_or("");
+  if (fault == Fault::kCut) WriteAll(client.get(), reply.substr(0, reply.size() / 2)).IgnoreError();
+}
+
 // The daemon makes one call on each connection, so only its start needs parsing.
 void EngineProxy::Serve(const Fd& client) {
   std::string received;
@@ -68,7 +87,7 @@ void EngineProxy::Serve(const Fd& client) {
     if (!receive()) return;
   }
   const std::string head = received.substr(0, received.find("\r\n\r\n") + 4);
-  const std::regex length("Content-Length: (\\d+)");
+  static const std::regex length("Content-Length: (\\d+)");
   std::smatch match;
   const size_t size = std::regex_search(head, match, length) ? std::stoul(match[1]) : 0;
   while (received.size() < head.size() + size) {
@@ -83,12 +102,18 @@ void EngineProxy::Serve(const Fd& client) {
     return;
   }
 
-  const absl::StatusOr<Fd> engine =
-      engine::Connect(engine_socket_, Deadline::After(absl::Minutes(1)));
-  if (!engine.ok()) return;
   std::string bytes =
       std::regex_replace(head, length, absl::StrCat("Content-Length: ", call.body.size())) +
       call.body + received.substr(head.size() + size);
+  if (call.fault != Fault::kNone) {
+    ++faults_;
+    Spoil(client, bytes, call.fault);
+    --faults_;
+    return;
+  }
+  const absl::StatusOr<Fd> engine =
+      engine::Connect(engine_socket_, Deadline::After(absl::Minutes(1)));
+  if (!engine.ok()) return;
   for (int from = client.get(); from >= 0 && !bytes.empty();) {
     const int to = from == client.get() ? engine->get() : client.get();
     if (!engine::SendAll(to, bytes, Deadline::After(absl::Minutes(1))).ok()) return;

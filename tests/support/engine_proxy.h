@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <mutex>
 #include <optional>
@@ -12,15 +13,24 @@
 
 namespace glovebox::test {
 
-// Stands between a daemon and the real engine, to alter or answer chosen calls.
+// Stands between a daemon and the real engine, to alter, answer or spoil chosen calls.
 class EngineProxy {
  public:
+  enum class Fault {
+    kNone,
+    kFail,   // It answers 500 in the engine's place.
+    kStall,  // It is silent until the caller gives up, and only then passes the call on.
+    kCut,    // The engine acts, and the connection breaks halfway through its reply.
+    kLose,   // The engine acts, and the connection closes with no reply.
+  };
   struct Call {
     std::string line;  // Such as "POST /v1.41/containers/create?name=x HTTP/1.1".
     std::string body;
+    Fault fault = Fault::kNone;
   };
-  // May change the body. Returning a raw HTTP response keeps the call from the engine; an empty
-  // one cuts the connection. It runs on the proxy's threads, so it must not assert.
+  // May change the body and the fault. Returning a raw HTTP response keeps the call from the
+  // engine; an empty one cuts the connection. It runs on the proxy's threads, so it must not
+  // assert.
   using Hook = std::function<std::optional<std::string>(Call&)>;
 
   explicit EngineProxy(Hook hook = nullptr);
@@ -28,15 +38,19 @@ class EngineProxy {
 
   std::string address() const { return "unix://" + folder_.path() + "/engine.sock"; }
   void SetHook(Hook hook);
+  // Whether a spoilt call has yet to take its effect.
+  bool HasFaultUnderWay() const { return faults_ != 0; }
   static std::string Response(int status, const std::string& body);
 
  private:
   void Serve(const Fd& client);
+  void Spoil(const Fd& client, const std::string& request, Fault fault);
 
   const std::string engine_socket_;
   TempFolder folder_;
   Fd listener_;
   Pipe stop_;
+  std::atomic<int> faults_ = 0;
   std::mutex mutex_;
   Hook hook_;
   std::thread acceptor_;

@@ -1,4 +1,9 @@
-add_executable(unit_tests base_test.cc client_test.cc gates_test.cc patch_test.cc repo_test.cc
-  server_test.cc toolbox_test.cc)
-target_link_libraries(unit_tests PRIVATE gb_test_main gb_config gb_source gb_text gb_toolbox)
+add_executable(unit_tests base_test.cc client_test.cc patch_test.cc repo_test.cc timeline_test.cc
+  toolbox_test.cc)
+target_link_libraries(unit_tests PRIVATE gb_test_main gb_engine gb_sandbox gb_source gb_toolbox)
 add_test(NAME unit COMMAND unit_tests)
+
+# The daemon's and the reaper's parts, which `./dev test` builds with sanitizers.
+add_executable(server_tests gates_test.cc job_test.cc server_test.cc)
+target_link_libraries(server_tests PRIVATE gb_test_main gb_config gb_reaper gb_text)
+add_test(NAME server COMMAND server_tests)

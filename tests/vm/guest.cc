@@ -123,13 +123,4 @@ std::string Guest::QemuPid() const {
   return pid;
 }
 
-std::vector<std::string> ProcessesWith(const std::string& text) {
-  std::vector<std::string> pids;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
-    if (absl::StrContains(ReadFile(entry.path() / "cmdline").value_or(""), text))
-      pids.push_back(entry.path().filename());
-  }
-  return pids;
-}
-
 }  // namespace glovebox::test

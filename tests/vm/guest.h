@@ -5,6 +5,7 @@
 #include <string>
 
 #include "client/worker/local.h"
+#include "tests/support/processes.h"
 #include "tests/support/sandbox.h"
 
 namespace glovebox::test {
@@ -43,8 +44,5 @@ class Guest {
 
 // The process id of a worker's QEMU, or "".
 std::string QemuPidOf(const worker::Worker& worker);
-
-// The ids of the processes whose command line has `text`.
-std::vector<std::string> ProcessesWith(const std::string& text);
 
 }  // namespace glovebox::test

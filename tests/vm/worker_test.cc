@@ -1,10 +1,10 @@
 // The worker as a machine: its port, its users, its launcher and its end. The last test ends it.
 #include <filesystem>
-#include <nlohmann/json.hpp>
 
 #include "absl/strings/escaping.h"
 #include "client/source/checkout.h"
 #include "client/worker/boot_disk.h"
+#include "tests/support/audit_log.h"
 #include "tests/vm/guest.h"
 
 namespace glovebox::test {
@@ -60,7 +60,9 @@ TEST_CASE("Promise 2: a worker refuses a second task", "[worker]") {
   request.set_task_id("another");
   CheckError(CreateFromRepository(Guest::Get().client(), {GitRepo().path()}, request),
              Reason::kOtherTask);
-  CheckError(Guest::Get().client().FinishJob("another"), Reason::kOtherTask);
+  v1::FinishJobRequest finish;
+  finish.set_task_id("another");
+  CheckError(Guest::Get().client().FinishJob(finish), Reason::kOtherTask);
 }
 
 TEST_CASE(
@@ -134,11 +136,37 @@ TEST_CASE("On a host with systemd and cgroup v2, ./dev up needs no cgroup-limits
   CHECK(report.at("gates").back().at("passed") == true);
 }
 
+TEST_CASE("A daemon that crashes in the VM takes its job up again, and the reaper's timer runs",
+          "[worker]") {
+  const Guest& guest = Guest::Get();
+  guest.box().Out("echo saved > /tmp/work");
+  guest.RootOut("kill -9 $(systemctl show -P MainPID gloveboxd)");
+  CHECK(Eventually([&] { return guest.box().Read("/tmp/work").value_or("") == "saved\n"; }, 300));
+  CHECK(guest.RootOut("systemctl show -P NRestarts gloveboxd") == "1");
+
+  guest.RootOut(
+      "docker -H unix:///run/user/1000/docker.sock volume create stray --label "
+      "ai.codenib.sandbox=stray --label ai.codenib.expires=1");
+  CHECK(guest.RootOut("systemctl is-active glovebox-reaper.timer") == "active");
+  guest.RootOut("systemctl start glovebox-reaper; systemctl start glovebox-reaper");
+  CHECK_THAT(guest.RootOut("ls /var/lib/worker/docker/volumes"),
+             !Contains("stray") && Contains(guest.box().id()));
+}
+
 TEST_CASE("When the job is finished, the VM powers off and its storage goes", "[worker]") {
   const Guest& guest = Guest::Get();
   const std::string qemu = "/proc/" + guest.QemuPid();
   CHECK_THAT(Cli({"worker", "list"}).out, Contains(guest.worker().id));
-  CHECK(Must(guest.client().FinishJob(kTask)).closed_sessions() == 1);
+  Must(guest.client().FinishJob({}));
+  INFO("in the grace period, the patch and the audit can still be taken");
+  Must(guest.box().Diff());
+  CHECK(Records(AuditText(guest.client(), guest.box().id()), "job_started")
+            .at(0)
+            .at("waivers")
+            .empty());
+  v1::FinishJobRequest finish;
+  finish.set_remove_now(true);
+  CHECK(Must(guest.client().FinishJob(finish)).closed_sessions() == 1);
   const std::filesystem::path folder =
       std::filesystem::path(guest.worker().endpoint.tls_folder).parent_path();
   CHECK(Eventually(

@@ -1,0 +1,173 @@
+#include "client/source/timeline.h"
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+#include "backend/base/escape.h"
+#include "backend/base/units.h"
+
+namespace glovebox::client {
+namespace {
+
+using nlohmann::json;
+
+// Reads a record without ever throwing: what is absent or of another type is empty.
+class Fields {
+ public:
+  explicit Fields(const json& object) : object_(object) {}
+
+  Fields Inner(const char* key) const { return Fields(At(key)); }
+  bool Has(const char* key) const { return !At(key).is_null(); }
+  std::string Text(const char* key) const {
+    return At(key).is_string() ? At(key).get<std::string>() : "";
+  }
+  uint64_t Number(const char* key) const {
+    return At(key).is_number_unsigned() ? At(key).get<uint64_t>() : 0;
+  }
+  bool Flag(const char* key) const { return At(key) == true; }
+  std::vector<std::string> Texts(const char* key) const {
+    std::vector<std::string> texts;
+    for (const json& item : At(key)) {
+      if (item.is_string()) texts.push_back(item.get<std::string>());
+    }
+    return texts;
+  }
+
+ private:
+  const json& At(const char* key) const {
+    static const auto* const kNull = new json();
+    const auto found = object_.find(key);
+    return found == object_.end() ? *kNull : *found;
+  }
+
+  const json& object_;
+};
+
+// "JOB_STATE_LEASE_EXPIRED" as "lease expired".
+std::string Words(absl::string_view name, absl::string_view prefix) {
+  std::string words = absl::AsciiStrToLower(absl::StripPrefix(name, prefix));
+  std::replace(words.begin(), words.end(), '_', ' ');
+  return words;
+}
+
+std::string CommandLine(const Fields& record) {
+  return absl::StrJoin(record.Texts("argv"), " ",
+                       [](std::string* out, const std::string& word) { *out += ShellWord(word); });
+}
+
+std::string Failure(const Fields& record) {
+  return record.Text("status") + ": " + record.Text("message");
+}
+
+std::string Time(absl::Duration time) {
+  return absl::FormatDuration(absl::Trunc(time, absl::Milliseconds(1)));
+}
+
+std::string CommandStarted(const Fields& record) {
+  std::string text =
+      absl::StrCat("[", record.Text("command_id").substr(0, 6), "] from ", record.Text("socket"));
+  if (record.Text("cwd") != "/workspace") text += ", in " + Quoted(record.Text("cwd"));
+  if (const auto names = record.Texts("environment_names"); !names.empty())
+    text += ", setting " + absl::StrJoin(names, " ");
+  // Last, so that nothing in it can pass for one of the other parts.
+  return text + ": $ " + CommandLine(record);
+}
+
+std::string CommandFinished(const Fields& record) {
+  std::string text = "[" + record.Text("command_id").substr(0, 6) + "] ";
+  if (record.Text("status") != "OK") return text + Failure(record);
+  absl::StrAppend(&text, Words(record.Text("outcome"), "OUTCOME_"), ", status ",
+                  record.Number("exit_code"), ", after ",
+                  Time(absl::Milliseconds(record.Number("duration_ms"))), "; CPU ",
+                  Time(absl::Microseconds(record.Number("cpu_us"))), ", stdout ",
+                  FormatBytes(record.Number("stdout_bytes")), ", stderr ",
+                  FormatBytes(record.Number("stderr_bytes")));
+  for (const std::string& limit : record.Texts("limits_hit"))
+    text += "; hit " + Words(limit, "LIMIT_");
+  if (record.Has("stop_reason")) text += "; " + record.Text("stop_reason");
+  return text;
+}
+
+std::string Call(const Fields& record, bool everything) {
+  static const auto* const kQuiet =
+      new std::set<std::string>{"CloseSession",    "CreateSession", "FinishJob",    "GetBudget",
+                                "GetCapabilities", "GetJob",        "ListSessions", "RenewLease"};
+  const bool ok = record.Text("status") == "OK";
+  if (ok && !everything && kQuiet->contains(record.Text("method"))) return "";
+  const Fields request = record.Inner("request");
+  const Fields response = record.Inner("response");
+  std::string text = record.Text("method") + " from " + record.Text("socket");
+  for (const char* key : {"pattern", "path", "request_id"}) {
+    if (!request.Text(key).empty()) text += ", " + Quoted(request.Text(key));
+  }
+  if (request.Has("paths")) text += ", " + QuotedList(request.Texts("paths"));
+  if (record.Has("argv")) text += ", " + Quoted(CommandLine(record));
+  if (!ok) return text + ": " + Failure(record);
+  if (record.Flag("replayed")) text += ": a retry, which ran nothing";
+  if (record.Has("content_bytes")) text += ": " + FormatBytes(record.Number("content_bytes"));
+  if (record.Has("rows")) absl::StrAppend(&text, ": ", record.Number("rows"), " rows");
+  if (response.Has("sha256")) {
+    absl::StrAppend(&text, ": ", response.Has("size") ? response.Text("size") : "0",
+                    " bytes, sha256 ", response.Text("sha256"));
+  }
+  return text;
+}
+
+std::string Describe(const Fields& record, bool everything) {
+  const std::string event = record.Text("event");
+  if (event == "call") return Call(record, everything);
+  if (event == "command_started") return CommandStarted(record);
+  if (event == "command_finished") return CommandFinished(record);
+  if (event == "write_started") return everything ? "writing " + Quoted(record.Text("path")) : "";
+  std::string text = Words(event, "");
+  if (record.Has("posture")) {
+    const auto waivers = record.Texts("waivers");
+    absl::StrAppend(&text, record.Has("task_id") ? ", task " + Quoted(record.Text("task_id")) : "",
+                    ", on Glovebox ", record.Inner("posture").Text("version"),
+                    "; waivers: ", waivers.empty() ? "none" : absl::StrJoin(waivers, ", "));
+  }
+  if (record.Has("source_revision")) {
+    absl::StrAppend(&text, " at ", record.Text("source_revision").substr(0, 12), ", ",
+                    record.Number("source_file_count"), " files, image ",
+                    record.Text("image_id").substr(0, 19));
+  }
+  if (record.Has("state")) text += ": " + Words(record.Text("state"), "JOB_STATE_");
+  if (record.Has("cleanup_ok")) {
+    absl::StrAppend(&text, " (", record.Text("cause"), "); removal ",
+                    record.Flag("cleanup_ok") ? "confirmed" : "NOT confirmed");
+  }
+  if (record.Has("message")) text += ": " + record.Text("message");
+  return text;
+}
+
+}  // namespace
+
+std::string Timeline::Add(absl::string_view record) {
+  const auto shallow = [](int depth, json::parse_event_t, json&) { return depth < 16; };
+  const json parsed = json::parse(record.begin(), record.end(), shallow, false);
+  const Fields fields(parsed);
+  if (!fields.Has("event")) return "(not a record: " + Quoted(record) + ")\n";
+  const absl::Time time = absl::FromUnixNanos(static_cast<int64_t>(fields.Number("timestamp_ns")));
+  const auto line = [&](const std::string& text) {
+    const std::string session = Printable(fields.Text("sandbox_id").substr(0, 10));
+    return absl::StrFormat("%s  %-10s  %s\n",
+                           absl::FormatTime("%H:%M:%E3S", time, absl::UTCTimeZone()), session,
+                           Printable(text));
+  };
+  std::string lines;
+  if (const std::string day = absl::FormatTime("%Y-%m-%d", time, absl::UTCTimeZone());
+      std::exchange(day_, day) != day) {
+    lines = day + " (UTC)\n";
+  }
+  if (fields.Has("unrecorded"))
+    lines += line(absl::StrCat("(", fields.Number("unrecorded"),
+                               " records before this could not be written)"));
+  if (const std::string text = Describe(fields, everything_); !text.empty()) lines += line(text);
+  return lines;
+}
+
+}  // namespace glovebox::client

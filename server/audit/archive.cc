@@ -1,0 +1,126 @@
+#include "server/audit/archive.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "absl/time/clock.h"
+#include "backend/base/digest.h"
+#include "backend/base/errors.h"
+#include "backend/base/escape.h"
+#include "backend/base/units.h"
+
+namespace glovebox::audit {
+namespace {
+
+constexpr int64_t kWorkerLogBytes = 8 * kMiB;
+
+// A link's target is this, then the task's id: text to read back, and no path to follow.
+constexpr absl::string_view kLinkPrefix = "task=";
+
+absl::StatusOr<std::string> ReadLink(const std::string& path) {
+  std::error_code error;
+  const std::string target = std::filesystem::read_symlink(path, error);
+  if (target.starts_with(std::string(kLinkPrefix))) return target.substr(kLinkPrefix.size());
+  return Error(Reason::kJobNotFound,
+               "no audit log has that session; check its id. A log is "
+               "deleted when the limit `audit_retention` has passed");
+}
+
+}  // namespace
+
+std::string LogName(const std::string& task_id) {
+  return "job-" + Sha256Hex(task_id).substr(0, 32) + ".jsonl";
+}
+
+int64_t VisitExpiredLogs(const std::string& folder, absl::Duration retention,
+                         const std::function<void(const std::string& name)>& expired) {
+  const absl::StatusOr<Fd> open = Open(folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+  if (!open.ok()) return 0;
+  int64_t bytes = 0;
+  struct stat info {};
+  const auto exists = [&](const std::string& name) {
+    return fstatat(open->get(), name.c_str(), &info, AT_SYMLINK_NOFOLLOW) == 0;
+  };
+  // Sorted, so the logs come before the sessions' links to them.
+  for (const std::string& name :
+       ListFolder(open->get(), SIZE_MAX).value_or(std::vector<std::string>())) {
+    if (name.starts_with("job-") && exists(name)) {
+      if (absl::TimeFromTimespec(info.st_mtim) + retention < absl::Now()) expired(name);
+      if (exists(name)) bytes += info.st_size;
+    } else if (name.starts_with("sbx-")) {
+      const absl::StatusOr<std::string> task = ReadLink(absl::StrCat(folder, "/", name));
+      if (task.ok() && !exists(LogName(*task))) unlinkat(open->get(), name.c_str(), 0);
+    }
+  }
+  return bytes;
+}
+
+absl::StatusOr<std::unique_ptr<Archive>> Archive::Open(const std::string& folder, int64_t quota,
+                                                       absl::Duration retention) {
+  GB_RETURN_IF_ERROR(MakeFolder(folder, 0700));
+  if (chmod(folder.c_str(), 0700) != 0)
+    return SystemError(errno, "cannot protect " + Quoted(folder));
+  std::unique_ptr<Archive> archive(new Archive(folder, quota, retention));
+  GB_ASSIGN_OR_RETURN(archive->worker_,
+                      Log::Open(folder + "/worker.jsonl", "", archive->unlimited_));
+  archive->quota_.used = VisitExpiredLogs(folder, retention, [](const std::string&) {});
+  return archive;
+}
+
+absl::StatusOr<std::shared_ptr<Log>> Archive::Start(const std::string& task_id) {
+  const std::string name = LogName(task_id);
+  const std::lock_guard lock(mutex_);
+  if (std::shared_ptr<Log> log = open_[name].lock()) return log;
+  GB_ASSIGN_OR_RETURN(std::shared_ptr<Log> log, Log::Open(folder_ + "/" + name, task_id, quota_));
+  open_[name] = log;
+  return log;
+}
+
+absl::StatusOr<std::shared_ptr<Log>> Archive::Find(const std::string& task_id) {
+  if (access((folder_ + "/" + LogName(task_id)).c_str(), F_OK) == 0) return Start(task_id);
+  return Error(Reason::kJobNotFound, "there is no audit log for the task ", Quoted(task_id),
+               "; check its id. A log is deleted when the limit `audit_retention` has passed");
+}
+
+void Archive::Link(const std::string& session_id, const std::string& task_id) {
+  std::error_code ignored;  // The log can still be found by its task.
+  std::filesystem::create_symlink(absl::StrCat(kLinkPrefix, task_id), folder_ + "/" + session_id,
+                                  ignored);
+}
+
+absl::StatusOr<std::string> Archive::TaskOf(const std::string& session_id) const {
+  return ReadLink(folder_ + "/" + session_id);
+}
+
+std::shared_ptr<Log> Archive::WorkerLog() {
+  const std::lock_guard lock(mutex_);
+  if (worker_->size() < kWorkerLogBytes) return worker_;
+  const std::string path = folder_ + "/worker.jsonl";
+  std::rename(path.c_str(), (folder_ + "/worker.1.jsonl").c_str());
+  const absl::StatusOr<std::shared_ptr<Log>> next = Log::Open(path, "", unlimited_);
+  if (next.ok() && (*next)->size() == 0) {
+    (*next)->Note(Event("log_rotated").Text("previous_head", worker_->head()));
+    worker_ = *next;
+  }
+  worker_->SetLimit(2 * kWorkerLogBytes);  // In case it could not be replaced.
+  return worker_;
+}
+
+void Archive::Prune() {
+  // When room is short, someone may be deleting logs by hand and waiting for the effect.
+  const bool tight = quota_.used > quota_.limit - kMiB;
+  const absl::Duration interval = std::min(retention_, absl::Seconds(tight ? 2 : 60));
+  if (absl::Now() < last_prune_ + interval) return;
+  last_prune_ = absl::Now();
+  quota_.used = VisitExpiredLogs(folder_, retention_, [&](const std::string& name) {
+    const std::lock_guard lock(mutex_);
+    if (open_[name].expired()) unlink((folder_ + "/" + name).c_str());
+  });
+  const std::lock_guard lock(mutex_);
+  std::erase_if(open_, [](const auto& item) { return item.second.expired(); });
+}
+
+}  // namespace glovebox::audit

@@ -1,0 +1,61 @@
+// The folder of audit logs: one for each task, and the worker's own.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "absl/time/time.h"
+#include "server/audit/log.h"
+
+namespace glovebox::audit {
+
+// The name of a task's log in the folder.
+std::string LogName(const std::string& task_id);
+
+// Calls `expired` with the name of each task's log that was last written more than `retention`
+// ago; it may delete that log. Returns the bytes of those that remain.
+int64_t VisitExpiredLogs(const std::string& folder, absl::Duration retention,
+                         const std::function<void(const std::string& name)>& expired);
+
+// Thread-safe. It must outlive the logs that it gives out.
+class Archive {
+ public:
+  // Makes the folder, for its owner alone.
+  static absl::StatusOr<std::unique_ptr<Archive>> Open(const std::string& folder, int64_t quota,
+                                                       absl::Duration retention);
+
+  // Made if there is none. A log is not deleted while anyone holds it.
+  absl::StatusOr<std::shared_ptr<Log>> Start(const std::string& task_id);
+  // JOB_NOT_FOUND if there is none.
+  absl::StatusOr<std::shared_ptr<Log>> Find(const std::string& task_id);
+
+  // Remembers a session's task for as long as that task's log is kept.
+  void Link(const std::string& session_id, const std::string& task_id);
+  absl::StatusOr<std::string> TaskOf(const std::string& session_id) const;
+
+  // For what belongs to no job. Anyone who can connect can add to it, so it is outside the quota
+  // and keeps only its latest two files.
+  std::shared_ptr<Log> WorkerLog();
+
+  // Deletes logs past their retention. Cheap to call often, from one thread.
+  void Prune();
+
+ private:
+  Archive(std::string folder, int64_t quota, absl::Duration retention)
+      : folder_(std::move(folder)), retention_(retention), quota_{quota} {}
+
+  const std::string folder_;
+  const absl::Duration retention_;
+  Quota quota_;
+  Quota unlimited_{INT64_MAX / 2};
+  absl::Time last_prune_ = absl::InfinitePast();
+
+  std::mutex mutex_;
+  std::map<std::string, std::weak_ptr<Log>> open_;  // By name.
+  std::shared_ptr<Log> worker_;
+};
+
+}  // namespace glovebox::audit

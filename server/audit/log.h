@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "backend/base/audit_chain.h"
+#include "backend/base/fd.h"
+#include "server/audit/event.h"
+
+namespace glovebox::audit {
+
+// The room that several logs share.
+struct Quota {
+  const int64_t limit;
+  std::atomic<int64_t> used = 0;
+};
+
+// One hash-chained file. A record is in it whole or not at all. One that could not be written is
+// counted, and the next has the count as `unrecorded`. Thread-safe.
+class Log {
+ public:
+  // Continues the file's chain, or starts one. `quota` must outlive the log.
+  static absl::StatusOr<std::shared_ptr<Log>> Open(const std::string& path, std::string task_id,
+                                                   Quota& quota);
+
+  // For work that must not happen unrecorded. AUDIT_UNWRITABLE says why it could not be.
+  absl::Status Append(Event event) { return Write(std::move(event), 0); }
+  // For what has happened already, or winds a job down. It may use a reserve beyond the limits.
+  void Note(Event event);
+  // Whether an ordinary record could be appended now.
+  absl::Status CheckRoom();
+
+  void SetLimit(int64_t bytes);
+  int64_t size() const;
+  std::string head() const;
+
+  struct Extent {
+    int64_t size;
+    std::string head;
+  };
+  Extent extent() const;
+  // Passes on the bytes from `start` to `end`, which is at most the size. Does not block appends.
+  absl::Status Read(int64_t start, int64_t end, const ByteSink& sink) const;
+
+ private:
+  Log(Fd file, std::string task_id, Quota& quota)
+      : file_(std::move(file)), task_id_(std::move(task_id)), quota_(quota) {}
+  absl::Status FindEnd();
+  absl::Status Write(Event event, int64_t reserve);
+  absl::Status FitsLocked(int64_t bytes) const;
+  absl::Status PutLocked(const std::string& line);
+
+  const Fd file_;
+  const std::string task_id_;
+  Quota& quota_;
+  mutable std::mutex mutex_;
+  AuditHead head_;
+  int64_t size_ = 0;
+  int64_t limit_ = INT64_MAX;
+  uint64_t unrecorded_ = 0;
+  bool failing_ = false;  // The file refused the last write.
+};
+
+}  // namespace glovebox::audit

@@ -1,0 +1,71 @@
+#include "server/job/call.h"
+
+#include "absl/time/clock.h"
+#include "backend/base/errors.h"
+
+namespace glovebox::server {
+
+Call::Call(Worker& worker, const char* method, const char* socket, Deadline deadline)
+    : worker_(worker),
+      socket_(socket),
+      start_(absl::Now()),
+      deadline_(std::move(deadline)),
+      event_("call") {
+  event_.Text("method", method).Text("socket", socket);
+}
+
+absl::Status Call::Join(const std::string& session_id) {
+  GB_ASSIGN_OR_RETURN(member_, worker_.jobs().FindMember(session_id));
+  log_ = member_->job()->log();
+  event_.Text("sandbox_id", session_id);
+  if (member_->job()->Renew().ok() || !member_->job()->GraceIsOver()) return absl::OkStatus();
+  return Error(Reason::kSessionNotFound,
+               "the session's job and its grace period are over; create a new one");
+}
+
+absl::Status Call::JoinAsTool(const std::string& session_id) {
+  GB_RETURN_IF_ERROR(Join(session_id));
+  GB_ASSIGN_OR_RETURN(place_, member_->calls().Admit(absl::Now()));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Session*> Call::Begin() {
+  const std::shared_ptr<Job>& job = member_->job();
+  GB_RETURN_IF_ERROR(job->CheckRunning());
+  GB_RETURN_IF_ERROR(log_->CheckRoom());
+  begun_ = reserved_ = true;
+  deadline_ = deadline_.OrWhen([job] { return job->ended(); });
+  return member_->Open();
+}
+
+absl::StatusOr<Session*> Call::BeginExport() {
+  reserved_ = true;
+  return member_->Open();
+}
+
+void Call::About(const std::string& task_id, const std::string& session_id) {
+  const absl::StatusOr<std::string> task = worker_.jobs().TaskOf(task_id, session_id);
+  if (!task.ok()) return;
+  log_ = worker_.archive().Find(*task).value_or(nullptr);
+  if (!session_id.empty()) event_.Text("sandbox_id", session_id);
+}
+
+absl::Status Call::Finish(absl::Status status) {
+  if (member_) {
+    const absl::Status running = member_->job()->Renew();
+    if (begun_ && absl::IsCancelled(status) && !running.ok()) status = running;
+  }
+  if (std::exchange(recorded_, true)) return status;
+  event_.Status(status).Number(
+      "duration_us",
+      static_cast<uint64_t>(std::max<int64_t>(absl::ToInt64Microseconds(absl::Now() - start_), 0)));
+  if (log_ && reserved_) {
+    log_->Note(std::move(event_));
+  } else {
+    // It changed nothing, and the log counts it if it has no room.
+    (log_ ? log_ : worker_.archive().WorkerLog())->Append(std::move(event_)).IgnoreError();
+  }
+  return status;
+}
+
+}  // namespace glovebox::server

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "server/job/worker.h"
+
+namespace glovebox::server {
+
+// One call, from its admission to its audit record. It knows nothing of gRPC. Not thread-safe.
+class Call {
+ public:
+  // `socket` is "control" or "agent".
+  Call(Worker& worker, const char* method, const char* socket, Deadline deadline);
+
+  Worker& worker() const { return worker_; }
+  const char* socket() const { return socket_; }
+  // After Begin, it also passes when the job ends.
+  const Deadline& deadline() const { return deadline_; }
+  // Fields for its record. Never content or a variable's value.
+  audit::Event& event() { return event_; }
+
+  // Finds the session and renews its job's lease. A tool call is also counted, and may be refused.
+  absl::Status Join(const std::string& session_id);
+  absl::Status JoinAsTool(const std::string& session_id);
+  const std::shared_ptr<Member>& member() const { return member_; }
+  // For a joined call that needs the job to be running, and room for its record.
+  absl::StatusOr<Session*> Begin();
+  // For one that takes results out, which neither the job's end nor a full audit stops.
+  absl::StatusOr<Session*> BeginExport();
+
+  // Sends the record to the log of this task, or session, if it has one; else to the worker's.
+  void About(const std::string& task_id, const std::string& session_id);
+  // Lets the record use the audit's reserve.
+  void WindsDown() { reserved_ = true; }
+  // Other records stand for this call.
+  void RecordedElsewhere() { recorded_ = true; }
+
+  // Writes the record, once, and returns the status to answer with.
+  absl::Status Finish(absl::Status status);
+  // Of the job's log; empty if it has none.
+  std::string AuditHead() const { return log_ ? log_->head() : ""; }
+
+ private:
+  Worker& worker_;
+  const char* const socket_;
+  const absl::Time start_;
+  Deadline deadline_;
+  audit::Event event_;
+  std::shared_ptr<Member> member_;
+  Place place_;
+  std::shared_ptr<audit::Log> log_;
+  bool begun_ = false;
+  bool reserved_ = false;
+  bool recorded_ = false;
+};
+
+}  // namespace glovebox::server

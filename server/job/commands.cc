@@ -1,0 +1,237 @@
+#include "server/job/commands.h"
+
+#include <array>
+
+#include "absl/time/clock.h"
+#include "backend/base/digest.h"
+#include "backend/base/errors.h"
+#include "backend/base/proto_time.h"
+
+namespace glovebox::server {
+namespace {
+
+// All that decides what a command does, and nothing of how its output is returned.
+std::string DigestOf(const Command& command) {
+  Sha256 hash;
+  const auto add = [&](absl::string_view part) {
+    hash.Add(absl::StrCat(part.size(), ":"));
+    hash.Add(part);
+  };
+  for (const std::vector<std::string>* words : {&command.argv, &command.env}) {
+    add(absl::StrCat(words->size()));
+    for (const std::string& word : *words) add(word);
+  }
+  add(command.cwd);
+  add(command.stdin_bytes);
+  add(absl::StrCat(absl::FormatDuration(command.timeout), " ", command.max_output_bytes));
+  return hash.Finish();
+}
+
+// Enlists a command in its job, charges what it uses, and writes its two audit records.
+class Overseer : public RunObserver {
+ public:
+  // `member` outlives the command. `memory` and `kept` may be null.
+  Overseer(Member& member, MemoryGate* memory, std::shared_ptr<KeptRun> kept)
+      : member_(member), job_(*member.job()), memory_(memory), kept_(std::move(kept)) {}
+
+  // After OK, Finished must be called.
+  absl::Status Enlist(const v1::ExecRequest& request, const Command& command, const char* socket) {
+    GB_RETURN_IF_ERROR(job_.Enlist(id_, [this](const Stop& stop) { Halt(stop); }));
+    std::vector<std::string> names;
+    for (const auto& [name, value] : request.env()) names.push_back(name);
+    std::sort(names.begin(), names.end());
+    audit::Event event = NewEvent("command_started");
+    event.Texts("argv", command.argv)
+        .Text("cwd", command.cwd)
+        .Texts("environment_names", names)
+        .Number("timeout_ms", static_cast<uint64_t>(absl::ToInt64Milliseconds(command.timeout)))
+        .Text("socket", socket);
+    if (kept_) event.Text("request_id", request.request_id());
+    if (absl::Status status = job_.log()->Append(std::move(event)); !status.ok()) {
+      job_.Discharge(id_, false);
+      return status;
+    }
+    ++member_.commands();
+    if (kept_) kept_->SetCancel([this] { Halt({.reason = "it was cancelled by its request id"}); });
+    return absl::OkStatus();
+  }
+
+  void Attach(const std::shared_ptr<Run>& run) {
+    const std::lock_guard lock(mutex_);
+    run_ = run;
+    if (stop_) run->Cancel();
+  }
+
+  absl::Status Admit(const Deadline& deadline) override {
+    if (memory_ != nullptr) {
+      const auto limit = static_cast<int64_t>(member_.shape().resources.memory_bytes());
+      GB_ASSIGN_OR_RETURN(place_, memory_->Admit(limit, deadline));
+    }
+    const std::lock_guard lock(mutex_);
+    return stop_ ? Error(Reason::kCancelled, stop_->reason) : absl::OkStatus();
+  }
+
+  void Starting() override { start_ = absl::Now(); }
+
+  void Input(absl::string_view bytes) override { streams_[0].Add(bytes); }
+
+  void Output(Stream stream, absl::string_view bytes) override {
+    streams_.at(stream == Stream::kStdout ? 1 : 2).Add(bytes);
+    job_.Charge(absl::ZeroDuration(), bytes.size());
+    if (const absl::Status kept = kept_ ? kept_->Output(stream, bytes) : absl::OkStatus();
+        !kept.ok()) {
+      Halt({v1::LIMIT_DISK,
+            absl::StrCat("its output cannot be kept for a retry: ", kept.message())});
+    }
+  }
+
+  void Progress(absl::Duration cpu_time) override {
+    if (cpu_time > cpu_time_) job_.Charge(cpu_time - std::exchange(cpu_time_, cpu_time), 0);
+  }
+
+  void Finished(absl::StatusOr<v1::ExecResponse>& result) override {
+    place_.reset();
+    if (result.ok()) {
+      Explain(*result);
+      Progress(FromProto(result->usage().cpu_time()));
+    }
+    job_.log()->Note(Ending(result));
+    --member_.commands();
+    job_.Discharge(id_, start_.has_value());
+    if (kept_) kept_->Finish(result, start_.has_value());
+  }
+
+ private:
+  struct Digest {
+    const char* name;
+    Sha256 hash = {};
+    uint64_t bytes = 0;
+
+    void Add(absl::string_view part) {
+      hash.Add(part);
+      bytes += part.size();
+    }
+  };
+
+  void Halt(const Stop& stop) {
+    const std::lock_guard lock(mutex_);
+    if (!stop_) stop_ = stop;
+    if (const std::shared_ptr<Run> run = run_.lock()) run->Cancel();
+  }
+
+  void Explain(v1::ExecResponse& result) {
+    const std::lock_guard lock(mutex_);
+    // As with a command's own limit, too much output is too much even if it ended just in time.
+    const bool overflowed =
+        stop_ && stop_->limit == v1::LIMIT_JOB_OUTPUT && streams_[1].bytes + streams_[2].bytes > 0;
+    if (result.outcome() != v1::OUTCOME_CANCELLED && !overflowed) return;
+    if (overflowed) {
+      result.set_outcome(v1::OUTCOME_OUTPUT_LIMIT);
+      result.set_exit_code(125);
+      result.clear_signal();
+    }
+    if (stop_ && stop_->limit != v1::LIMIT_UNSPECIFIED) result.add_limits_hit(stop_->limit);
+    const char* otherwise = member_.closing() ? "its session was closed" : "its call was cancelled";
+    result.set_stop_reason(stop_ ? stop_->reason : otherwise);
+  }
+
+  audit::Event NewEvent(const char* name) const {
+    audit::Event event(name);
+    event.Text("command_id", id_).Text("sandbox_id", member_.id());
+    return event;
+  }
+
+  audit::Event Ending(const absl::StatusOr<v1::ExecResponse>& result) {
+    audit::Event event = NewEvent("command_finished");
+    event.Status(result.status()).Flag("ran", start_.has_value());
+    if (start_) {
+      const absl::Duration wall =
+          result.ok() ? FromProto(result->usage().wall_time()) : absl::Now() - *start_;
+      event
+          .Number("duration_ms",
+                  static_cast<uint64_t>(std::max<int64_t>(absl::ToInt64Milliseconds(wall), 0)))
+          .Number("cpu_us", static_cast<uint64_t>(absl::ToInt64Microseconds(cpu_time_)));
+      for (Digest& stream : streams_) {
+        event.Number(absl::StrCat(stream.name, "_bytes"), stream.bytes)
+            .Text(absl::StrCat(stream.name, "_sha256"), stream.hash.Finish());
+      }
+    }
+    if (!result.ok()) return event;
+    std::vector<std::string> limits;
+    for (const int limit : result->limits_hit()) limits.push_back(v1::Limit_Name(limit));
+    event.Text("outcome", Outcome_Name(result->outcome()))
+        .Number("exit_code", static_cast<uint64_t>(result->exit_code()))
+        .Texts("limits_hit", limits);
+    if (result->usage().has_peak_memory_bytes())
+      event.Number("peak_memory_bytes", result->usage().peak_memory_bytes());
+    if (!result->stop_reason().empty()) event.Text("stop_reason", result->stop_reason());
+    return event;
+  }
+
+  Member& member_;
+  Job& job_;
+  MemoryGate* const memory_;
+  const std::shared_ptr<KeptRun> kept_;
+  const std::string id_ = RandomHex(16);
+
+  // The driving thread's own.
+  Place place_;
+  std::optional<absl::Time> start_;
+  absl::Duration cpu_time_;
+  std::array<Digest, 3> streams_ = {{{"stdin"}, {"stdout"}, {"stderr"}}};
+
+  std::mutex mutex_;
+  std::weak_ptr<Run> run_;
+  std::optional<Stop> stop_;
+};
+
+absl::StatusOr<std::shared_ptr<Run>> Launch(Call& call, const v1::ExecRequest& request,
+                                            Command command, const std::shared_ptr<KeptRun>& kept) {
+  const auto refuse = [&](const absl::Status& why) {
+    if (kept) kept->Finish(why, false);
+    return why;
+  };
+  // Not the cause, which may name another session: an agent reads this.
+  if (!call.worker().state().CheckNotQuarantined().ok()) {
+    return refuse(Error(Reason::kQuarantined, "the worker is quarantined, because a removal could ",
+                        "not be confirmed, and runs no commands; take the patch and use another"));
+  }
+  const absl::StatusOr<Session*> session = call.Begin();
+  if (!session.ok()) return refuse(session.status());
+  const auto overseer =
+      std::make_shared<Overseer>(*call.member(), call.worker().memory_gate(), kept);
+  if (const absl::Status status = overseer->Enlist(request, command, call.socket()); !status.ok()) {
+    return refuse(status);
+  }
+  call.RecordedElsewhere();
+  absl::StatusOr<std::shared_ptr<Run>> run = (*session)->Start(std::move(command), overseer);
+  if (run.ok()) {
+    overseer->Attach(*run);
+  } else {
+    absl::StatusOr<v1::ExecResponse> refusal = run.status();
+    overseer->Finished(refusal);
+  }
+  return run;
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Run>> StartCommand(Call& call, const v1::ExecRequest& request,
+                                                  Command command) {
+  if (request.request_id().empty()) return Launch(call, request, std::move(command), nullptr);
+  if (command.more_stdin) {
+    return Error(Reason::kBadRequest,
+                 "streamed stdin cannot be repeated; with a request id, put "
+                 "stdin in the first message, or write it to a file first");
+  }
+  call.event().Text("request_id", request.request_id());
+  GB_ASSIGN_OR_RETURN(const KeptRuns::Claim claim,
+                      call.member()->kept_runs().ClaimId(request.request_id(), DigestOf(command)));
+  const std::optional<uint64_t> returned = std::exchange(command.returned_output_bytes, 0);
+  call.event().Flag("replayed", !claim.first);
+  if (claim.first)
+    GB_RETURN_IF_ERROR(Launch(call, request, std::move(command), claim.run).status());
+  return claim.run->Subscribe(returned);
+}
+
+}  // namespace glovebox::server

@@ -1,0 +1,16 @@
+// Running a command at its job's expense and on its record.
+#pragma once
+
+#include <memory>
+
+#include "server/job/call.h"
+
+namespace glovebox::server {
+
+// Starts `command`, which is `request` checked, in the session that `call` has joined. If the
+// request's id has been seen, nothing starts. With an id the result is only a view of the command,
+// and cancelling it leaves the command running.
+absl::StatusOr<std::shared_ptr<Run>> StartCommand(Call& call, const v1::ExecRequest& request,
+                                                  Command command);
+
+}  // namespace glovebox::server

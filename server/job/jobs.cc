@@ -1,0 +1,374 @@
+#include "server/job/jobs.h"
+
+#include <algorithm>
+#include <future>
+
+#include "absl/time/clock.h"
+#include "backend/base/errors.h"
+#include "backend/base/escape.h"
+#include "backend/base/proto_time.h"
+#include "server/job/requests.h"
+#include "server/job/resume.h"
+
+namespace glovebox::server {
+namespace {
+
+absl::Status OtherTask() {
+  return Error(Reason::kOtherTask, "this worker serves one task, and has taken another; give its ",
+               "task id with --task-id, or start a new worker");
+}
+
+std::string BoundTask(const state::File& state) {
+  return state.Read([](const state::State& now) { return now.task_id(); });
+}
+
+audit::Event Created(const state::Session& record) {
+  const v1::CreateSessionResponse& created = record.created();
+  audit::Event event("sandbox_created");
+  event.Text("sandbox_id", created.session_id())
+      .Text("image_id", created.image())
+      .Text("platform", created.platform())
+      .Text("source_revision", created.commit())
+      .Text("source_fingerprint", created.source_fingerprint())
+      .Text("baseline_tree", created.baseline_tree())
+      .Number("source_file_count", created.file_count())
+      .Message("resources", created.resources())
+      .Texts("waivers", {created.waivers().begin(), created.waivers().end()});
+  return event;
+}
+
+}  // namespace
+
+Jobs::Jobs(const Policy& policy, Provider& provider, state::File& state, audit::Archive& archive)
+    : policy_(policy), provider_(provider), state_(state), archive_(archive), clock_([this] {
+        KeepTime();
+      }) {}
+
+Jobs::~Jobs() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_all();
+  clock_.join();
+}
+
+void Jobs::KeepTime() {
+  std::unique_lock lock(mutex_);
+  while (!stopping_) {
+    // At least now and then, since the wall clock may be set.
+    absl::Time next = absl::Now() + absl::Seconds(10);
+    for (const auto& [task_id, job] : jobs_) next = std::min(next, job->KeepTime());
+    changed_.wait_for(lock, absl::ToChronoNanoseconds(next - absl::Now()));
+  }
+}
+
+absl::Status Jobs::Resume(const audit::Event& posture, const std::vector<std::string>& allowed) {
+  const state::State saved = state_.Copy();
+  const std::lock_guard lock(mutex_);
+  for (const auto& [task_id, record] : saved.jobs()) {
+    GB_ASSIGN_OR_RETURN(const std::shared_ptr<audit::Log> log, archive_.Start(task_id));
+    log->Note(audit::Event(posture).Text("event", "job_resumed"));
+    jobs_[task_id] =
+        std::make_shared<Job>(task_id, SettleCommands(record, *log), log, state_, policy_.limits);
+  }
+  for (const auto& [id, record] : saved.sessions()) {
+    const auto job = jobs_.find(record.created().task_id());
+    if (job == jobs_.end() || record.closing()) continue;
+    members_[id] =
+        std::make_shared<Member>(job->second, record, nullptr, provider_, state_, policy_.limits);
+    if (std::find(allowed.begin(), allowed.end(), record.image_reference()) == allowed.end())
+      job->second->End(v1::JOB_STATE_CANCELLED);
+  }
+  changed_.notify_all();
+  return ForgetOtherSessions(state_, [&](const std::string& id) { return members_.contains(id); });
+}
+
+absl::Status Jobs::CheckOpen() {
+  if (policy_.shared()) return absl::OkStatus();
+  const std::vector<std::shared_ptr<Job>> all = All();
+  if (!Over() && (all.empty() || all[0]->CheckRunning().ok())) return absl::OkStatus();
+  return Error(Reason::kJobEnded, "this worker's one job has ended; start a new worker");
+}
+
+absl::Status Jobs::CheckJoinLocked(const std::string& task_id, const v1::JobLimits& asked) {
+  if (stopping_) {
+    return Error(Reason::kDaemonUnavailable, "the daemon is shutting down; use another worker");
+  }
+  if (Over())
+    return Error(Reason::kJobEnded, "this worker's one job has ended; start a new worker");
+  if (const std::string bound = BoundTask(state_);
+      !policy_.shared() && !bound.empty() && bound != task_id) {
+    return OtherTask();
+  }
+  if (const auto found = jobs_.find(task_id); found != jobs_.end()) {
+    GB_RETURN_IF_ERROR(found->second->Renew());
+    return CheckSameJobLimits(asked, found->second->Status().limits());
+  }
+  if (std::ssize(jobs_) >= policy_.limits.Get(Bound::kJobs)) {
+    return Error(Reason::kTooBusy, "the worker has its ", jobs_.size(),
+                 " jobs; end some with `glovebox finish --now`, or raise the limit `jobs`");
+  }
+  return ResolveJobLimits(asked, policy_.limits).status();
+}
+
+absl::StatusOr<Place> Jobs::Reserve(const std::string& task_id, const v1::JobLimits& asked) {
+  const std::lock_guard lock(mutex_);
+  GB_RETURN_IF_ERROR(CheckJoinLocked(task_id, asked));
+  if (std::ssize(members_) + creating_ >= policy_.limits.Get(Bound::kSessions)) {
+    return Error(Reason::kTooBusy, "the worker has its ", policy_.limits.Get(Bound::kSessions),
+                 " sessions; close one, or raise the limit `sessions`");
+  }
+  ++creating_;
+  return Place(this, [](Jobs* jobs) {
+    const std::lock_guard leaving(jobs->mutex_);
+    --jobs->creating_;
+  });
+}
+
+absl::StatusOr<std::shared_ptr<Job>> Jobs::StartJobLocked(const std::string& task_id, bool unnamed,
+                                                          const v1::JobLimits& asked,
+                                                          audit::Event posture) {
+  state::Job record;
+  GB_ASSIGN_OR_RETURN(*record.mutable_limits(), ResolveJobLimits(asked, policy_.limits));
+  GB_ASSIGN_OR_RETURN(const std::shared_ptr<audit::Log> log, archive_.Start(task_id));
+  record.set_state(v1::JOB_STATE_RUNNING);
+  record.set_unnamed(unnamed);
+  record.set_audit_start(log->size());
+  *record.mutable_start_time() = ToProto(absl::Now());
+  *record.mutable_lease_expire_time() = ToProto(absl::Now() + FromProto(record.limits().lease()));
+  auto job = std::make_shared<Job>(task_id, record, log, state_, policy_.limits);
+  GB_RETURN_IF_ERROR(
+      log->Append(posture.Text("event", "job_started").Message("job_limits", record.limits())));
+  jobs_[task_id] = job;
+  changed_.notify_all();
+  return job;
+}
+
+absl::StatusOr<std::shared_ptr<Member>> Jobs::Adopt(std::unique_ptr<Session> session,
+                                                    state::Session record,
+                                                    const v1::JobLimits& asked,
+                                                    const audit::Event& posture) {
+  v1::CreateSessionResponse& created = *record.mutable_created();
+  const bool unnamed = created.task_id().empty();
+  if (unnamed) created.set_task_id(session->id());
+  const std::string& task_id = created.task_id();
+
+  // `session` is a parameter, so a failure removes it only after this lock is released.
+  const std::lock_guard lock(mutex_);
+  GB_RETURN_IF_ERROR(CheckJoinLocked(task_id, asked));  // Another may have been quicker.
+  const bool first = !jobs_.contains(task_id);
+  GB_ASSIGN_OR_RETURN(const std::shared_ptr<Job> job,
+                      first ? StartJobLocked(task_id, unnamed, asked, posture) : jobs_[task_id]);
+  *created.mutable_job_limits() = job->Status().limits();
+  *record.mutable_create_time() = ToProto(absl::Now());
+  absl::Status status = job->log()->Append(Created(record));
+  if (status.ok()) status = job->Save();
+  if (status.ok()) {
+    status = state_.Change([&](state::State& state) {
+      (*state.mutable_sessions())[session->id()] = record;
+      if (!policy_.shared()) state.set_task_id(task_id);
+    });
+  }
+  if (!status.ok()) {
+    if (first) job->End(v1::JOB_STATE_CANCELLED);
+    DropIfSpentLocked(job);
+    return status;
+  }
+  archive_.Link(session->id(), task_id);
+  auto member =
+      std::make_shared<Member>(job, record, std::move(session), provider_, state_, policy_.limits);
+  members_[member->id()] = member;
+  return member;
+}
+
+absl::StatusOr<std::shared_ptr<Member>> Jobs::FindMember(const std::string& session_id) {
+  GB_RETURN_IF_ERROR(CheckSessionId(session_id));
+  const std::lock_guard lock(mutex_);
+  if (const auto found = members_.find(session_id); found != members_.end()) return found->second;
+  return Error(Reason::kSessionNotFound, "there is no session ", session_id,
+               "; it was closed, has expired or belongs to another daemon. Create a new one");
+}
+
+std::vector<std::shared_ptr<Member>> Jobs::Members(const Job* job) {
+  std::vector<std::shared_ptr<Member>> members;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [id, member] : members_) {
+    if (job == nullptr || member->job().get() == job) members.push_back(member);
+  }
+  std::sort(members.begin(), members.end(), [](const auto& a, const auto& b) {
+    return FromProto(a->record().create_time()) < FromProto(b->record().create_time());
+  });
+  return members;
+}
+
+std::vector<std::shared_ptr<Job>> Jobs::All() {
+  std::vector<std::shared_ptr<Job>> all;
+  const std::lock_guard lock(mutex_);
+  all.reserve(jobs_.size());
+  for (const auto& [task_id, job] : jobs_) all.push_back(job);
+  return all;
+}
+
+absl::StatusOr<std::string> Jobs::TaskOf(const std::string& task_id,
+                                         const std::string& session_id) {
+  if (!session_id.empty()) {
+    GB_RETURN_IF_ERROR(CheckSessionId(session_id));
+    const absl::StatusOr<std::shared_ptr<Member>> member = FindMember(session_id);
+    GB_ASSIGN_OR_RETURN(std::string task,
+                        member.ok() ? (*member)->job()->task_id() : archive_.TaskOf(session_id));
+    if (task_id.empty() || task_id == task) return task;
+    return Error(Reason::kBadRequest, "the session is not of the task ", Quoted(task_id),
+                 "; name only one of the two");
+  }
+  if (policy_.shared()) {
+    if (!task_id.empty()) return task_id;
+    return Error(Reason::kBadRequest,
+                 "this worker is shared; name a session, or the task with --task-id");
+  }
+  const std::string bound = BoundTask(state_);
+  if (!bound.empty() && !task_id.empty() && bound != task_id) return OtherTask();
+  return bound;
+}
+
+absl::StatusOr<std::shared_ptr<Job>> Jobs::FindJob(const std::string& task_id) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = jobs_.find(task_id); found != jobs_.end()) return found->second;
+  return Error(Reason::kJobNotFound,
+               task_id.empty() ? "this worker has no job"
+                               : "the task " + Quoted(task_id) + " has no job here",
+               "; one starts with its first session, and is removed after its grace period");
+}
+
+v1::JobStatus Jobs::StatusOf(Job& job) {
+  v1::JobStatus status = job.Status();
+  for (const std::shared_ptr<Member>& member : Members(&job)) status.add_session_ids(member->id());
+  return status;
+}
+
+void Jobs::DropIfSpentLocked(const std::shared_ptr<Job>& job) {
+  const auto found = jobs_.find(job->task_id());
+  if (found == jobs_.end() || found->second != job) return;
+  if (std::any_of(members_.begin(), members_.end(),
+                  [&](const auto& item) { return item.second->job() == job; })) {
+    return;
+  }
+  // A shared daemon stays, and with it the audit. Another's grace is also the time to export that.
+  const bool stays = policy_.shared() || BoundTask(state_).empty();
+  if (stays && job->unnamed()) job->End(v1::JOB_STATE_FINISHED);
+  if (!job->GraceIsOver() && !(stays && job->ended())) return;
+  job->log()->Note(audit::Event("job_removed"));
+  job->Forget();
+  jobs_.erase(found);
+}
+
+absl::Status Jobs::CloseMember(const std::shared_ptr<Member>& member, absl::string_view cause) {
+  // It stays listed meanwhile, so that a second call waits for this one.
+  absl::Status status = member->Close(cause);
+  const std::lock_guard lock(mutex_);
+  members_.erase(member->id());
+  DropIfSpentLocked(member->job());
+  return status;
+}
+
+absl::StatusOr<v1::CloseSessionResponse> Jobs::Close(const std::string& session_id) {
+  GB_RETURN_IF_ERROR(CheckSessionId(session_id));
+  v1::CloseSessionResponse response;
+  if (const absl::StatusOr<std::shared_ptr<Member>> member = FindMember(session_id); member.ok()) {
+    (*member)->job()->Renew().IgnoreError();
+    GB_RETURN_IF_ERROR(CloseMember(*member, "asked"));
+    response.set_was_open(true);
+    return response;
+  }
+  // A repeat must not claim what the first call could not confirm.
+  const bool doubted = state_.Read([&](const state::State& state) {
+    return std::any_of(state.quarantine().begin(), state.quarantine().end(),
+                       [&](const auto& item) { return item.second.session_id() == session_id; });
+  });
+  if (doubted) GB_RETURN_IF_ERROR(provider_.RemoveRemains(session_id));
+  return response;
+}
+
+absl::Status Jobs::Remove(const std::shared_ptr<Job>& job, absl::string_view cause) {
+  constexpr size_t kAtOnce = 4;
+  const std::vector<std::shared_ptr<Member>> members = Members(job.get());
+  absl::Status status;
+  for (size_t first = 0; first < members.size(); first += kAtOnce) {
+    std::vector<std::future<absl::Status>> batch;
+    for (size_t i = first; i < std::min(first + kAtOnce, members.size()); ++i) {
+      batch.push_back(
+          std::async(std::launch::async, [&, i] { return CloseMember(members[i], cause); }));
+    }
+    for (std::future<absl::Status>& closed : batch) status.Update(closed.get());
+  }
+  const std::lock_guard lock(mutex_);
+  DropIfSpentLocked(job);
+  return status;
+}
+
+absl::StatusOr<v1::FinishJobResponse> Jobs::Finish(const v1::FinishJobRequest& request,
+                                                   const Deadline& deadline) {
+  GB_ASSIGN_OR_RETURN(const std::string task_id, TaskOf(request.task_id(), request.session_id()));
+  v1::FinishJobResponse response;
+  if (const absl::StatusOr<std::shared_ptr<Job>> found = FindJob(task_id); found.ok()) {
+    const std::shared_ptr<Job>& job = *found;
+    job->End(request.cancel() ? v1::JOB_STATE_CANCELLED : v1::JOB_STATE_FINISHED);
+    if (request.remove_now()) {
+      job->SkipGrace();
+      response.set_closed_sessions(static_cast<uint32_t>(Members(job.get()).size()));
+      GB_RETURN_IF_ERROR(Remove(job, "the job was removed"));
+    }
+    GB_RETURN_IF_ERROR(job->AwaitCommands(deadline));
+    *response.mutable_job() = StatusOf(*job);
+    const std::lock_guard lock(mutex_);
+    DropIfSpentLocked(job);
+  } else if (!policy_.shared()) {
+    const std::lock_guard lock(mutex_);
+    if (!jobs_.empty()) return Error(Reason::kTooBusy, "the job is just starting; try again");
+    GB_RETURN_IF_ERROR(state_.Change([](state::State& state) { state.set_job_ended(true); }));
+  }
+  if (!request.remove_now()) return response;
+  // A repeat must not claim what the first call could not confirm.
+  for (const auto& [id, doubt] :
+       state_.Read([](const state::State& now) { return now.quarantine(); })) {
+    if (doubt.task_id() == task_id) GB_RETURN_IF_ERROR(provider_.RemoveRemains(doubt.session_id()));
+  }
+  return response;
+}
+
+bool Jobs::Over() {
+  return !policy_.shared() && state_.Read([](const state::State& now) { return now.job_ended(); });
+}
+
+bool Jobs::Unused() {
+  const std::lock_guard lock(mutex_);
+  return creating_ == 0 && BoundTask(state_).empty();
+}
+
+void Jobs::Tidy() {
+  for (const std::shared_ptr<Job>& job : All()) {
+    job->Save().IgnoreError();  // The state logs a failure, and tries again.
+    // The ledger hears of a failure.
+    if (job->GraceIsOver()) Remove(job, "the grace period is over").IgnoreError();
+    if (!job->ended()) continue;
+    const std::lock_guard lock(mutex_);
+    DropIfSpentLocked(job);
+  }
+}
+
+absl::Status Jobs::Shutdown() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  const std::vector<std::shared_ptr<Job>> all = All();
+  for (const std::shared_ptr<Job>& job : all) {
+    job->End(v1::JOB_STATE_CANCELLED);
+    job->SkipGrace();
+  }
+  absl::Status status;
+  for (const std::shared_ptr<Job>& job : all) status.Update(Remove(job, "the daemon was stopped"));
+  return status;
+}
+
+}  // namespace glovebox::server

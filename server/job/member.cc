@@ -1,0 +1,71 @@
+#include "server/job/member.h"
+
+#include <spdlog/spdlog.h>
+
+#include "absl/time/clock.h"
+#include "backend/base/errors.h"
+
+namespace glovebox::server {
+namespace {
+
+Shape ShapeOf(const state::Session& record) {
+  const v1::CreateSessionResponse& created = record.created();
+  return {
+      {created.image(), created.platform(), {record.image_env().begin(), record.image_env().end()}},
+      created.resources()};
+}
+
+}  // namespace
+
+Member::Member(std::shared_ptr<Job> job, state::Session record, std::unique_ptr<Session> session,
+               Provider& provider, state::File& state, const Limits& limits)
+    : job_(std::move(job)),
+      record_(std::move(record)),
+      shape_(ShapeOf(record_)),
+      provider_(provider),
+      state_(state),
+      calls_(limits.Get(Bound::kSessionCalls), limits.Get(Bound::kCallRate)),
+      kept_runs_(state.folder().runs() + "/" + id(), limits.Get(Bound::kKeptOutput)),
+      open_(session != nullptr),
+      session_(std::move(session)) {}
+
+absl::StatusOr<Session*> Member::Open() {
+  if (open_) return session_.get();
+  const std::lock_guard lock(mutex_);
+  if (open_) return session_.get();
+  if (closing_) return Error(Reason::kSessionNotFound, "the session is closed; create a new one");
+  if (!session_) {
+    const v1::CreateSessionResponse& created = record_.created();
+    GB_ASSIGN_OR_RETURN(session_,
+                        provider_.Reopen(id(), shape_,
+                                         {created.baseline_tree(), created.source_fingerprint(),
+                                          created.file_count()}));
+  }
+  GB_RETURN_IF_ERROR(session_->Recover());
+  job_->log()->Note(audit::Event("sandbox_resumed").Text("sandbox_id", id()));
+  spdlog::info("took up {} again", id());
+  open_ = true;
+  return session_.get();
+}
+
+absl::Status Member::Close(absl::string_view cause) {
+  const std::lock_guard lock(mutex_);
+  if (closing_.exchange(true)) return closed_;
+  state_
+      .Change([&](state::State& state) {
+        const auto found = state.mutable_sessions()->find(id());
+        if (found != state.mutable_sessions()->end()) found->second.set_closing(true);
+      })
+      .IgnoreError();
+  closed_ = session_ ? session_->Close() : provider_.RemoveRemains(id());
+  kept_runs_.Erase();
+  job_->log()->Note(audit::Event("sandbox_closed")
+                        .Text("sandbox_id", id())
+                        .Text("cause", cause)
+                        .Flag("cleanup_ok", closed_.ok()));
+  if (closed_.ok()) spdlog::info("closed {}: {}", id(), std::string(cause));
+  closed_micros_ = absl::ToUnixMicros(absl::Now());
+  return closed_;
+}
+
+}  // namespace glovebox::server

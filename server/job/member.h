@@ -1,0 +1,58 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+#include "backend/sandbox/provider.h"
+#include "server/job/admission.h"
+#include "server/job/job.h"
+#include "server/job/kept_runs.h"
+
+namespace glovebox::server {
+
+// One session of a job, with all that the daemon keeps for it. Thread-safe.
+class Member {
+ public:
+  // With no `session` it is an earlier daemon's, and Open takes it up. The references must outlive
+  // it.
+  Member(std::shared_ptr<Job> job, state::Session record, std::unique_ptr<Session> session,
+         Provider& provider, state::File& state, const Limits& limits);
+
+  const std::string& id() const { return record_.created().session_id(); }
+  const state::Session& record() const { return record_; }
+  const Shape& shape() const { return shape_; }
+  const std::shared_ptr<Job>& job() const { return job_; }
+  CallGate& calls() { return calls_; }
+  KeptRuns& kept_runs() { return kept_runs_; }
+  // Running or waiting.
+  std::atomic<uint32_t>& commands() { return commands_; }
+
+  // The session, which lives as long as this does. A failure loses nothing, and may be retried.
+  absl::StatusOr<Session*> Open();
+
+  // As Session::Close, but a repeat gives the first call's result.
+  absl::Status Close(absl::string_view cause);
+  bool closing() const { return closing_; }
+  // Infinite until Close has returned.
+  absl::Time close_time() const { return absl::FromUnixMicros(closed_micros_); }
+
+ private:
+  const std::shared_ptr<Job> job_;
+  const state::Session record_;
+  const Shape shape_;
+  Provider& provider_;
+  state::File& state_;
+  CallGate calls_;
+  KeptRuns kept_runs_;
+  std::atomic<uint32_t> commands_ = 0;
+  std::atomic<bool> open_;
+  std::atomic<bool> closing_ = false;
+  std::atomic<int64_t> closed_micros_ = INT64_MAX;
+
+  std::mutex mutex_;
+  absl::Status closed_;
+  std::unique_ptr<Session> session_;  // Last, so that its commands end before the rest goes.
+};
+
+}  // namespace glovebox::server

@@ -1,0 +1,147 @@
+#include "server/reaper/pass.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <set>
+
+#include "absl/time/clock.h"
+#include "backend/base/digest.h"
+#include "backend/base/errors.h"
+#include "backend/base/escape.h"
+#include "backend/base/proto_time.h"
+#include "backend/engine/removal.h"
+#include "backend/sandbox/labels.h"
+#include "server/audit/archive.h"
+#include "server/reaper/verdict.h"
+
+namespace glovebox::reaper {
+namespace {
+
+class Pass {
+ public:
+  Pass(engine::Engine& engine, const state::Folder& folder, const PassOptions& options)
+      : engine_(engine), folder_(folder), options_(options) {}
+
+  absl::Status Run() {
+    // In this order: see Judge.
+    GB_ASSIGN_OR_RETURN(auto resources,
+                        engine_.List(engine::Kind::kContainer, {{kSessionLabel, ""}}));
+    GB_ASSIGN_OR_RETURN(const auto volumes,
+                        engine_.List(engine::Kind::kVolume, {{kSessionLabel, ""}}));
+    resources.insert(resources.end(), volumes.begin(), volumes.end());
+    GB_ASSIGN_OR_RETURN(has_daemon_, folder_.HasDaemon());
+    absl::StatusOr<state::State> state = folder_.Load();
+    if (!absl::IsNotFound(state.status())) {
+      GB_ASSIGN_OR_RETURN(state_, std::move(state));
+    }
+
+    std::map<std::pair<std::string, std::string>, Group> groups;  // By session and owner.
+    for (engine::Resource& resource : resources) {
+      const Verdict verdict = Judge(resource.labels, state_, has_daemon_, absl::Now());
+      Group& group = groups[{resource.labels[kSessionLabel], resource.labels[kOwnerLabel]}];
+      // A session goes whole or not at all.
+      if (group.members.empty() || !verdict.remove) group.verdict = verdict;
+      group.members.push_back(std::move(resource));
+    }
+    for (const auto& [key, group] : groups) Reap(key.first, group);
+    for (const auto& [id, doubt] : state_.quarantine()) Settle(id, doubt);
+    if (!has_daemon_) PruneFiles();
+    return status_;
+  }
+
+ private:
+  struct Group {
+    Verdict verdict{};
+    std::vector<engine::Resource> members;  // Containers first.
+  };
+
+  // Does `action`, unless this is a dry run, and says so.
+  void Do(const std::string& verb, const std::string& done, const std::string& what,
+          const std::function<absl::Status()>& action) {
+    const absl::Status status = options_.dry_run ? absl::OkStatus() : action();
+    status_.Update(status);
+    options_.report(Printable(
+        status.ok() ? absl::StrCat(options_.dry_run ? "would " + verb : done, " ", what)
+                    : absl::StrCat("could not ", verb, " ", what, " (", status.message(), ")")));
+  }
+
+  void Reap(const std::string& session_id, const Group& group) {
+    const auto containers =
+        std::count_if(group.members.begin(), group.members.end(),
+                      [](const auto& one) { return one.kind == engine::Kind::kContainer; });
+    const std::string what =
+        absl::StrCat(Quoted(session_id), ", ", containers, " containers and ",
+                     std::ssize(group.members) - containers, " volumes: ", group.verdict.why);
+    if (!group.verdict.remove) {
+      if (options_.dry_run) options_.report(Printable("would keep " + what));
+      return;
+    }
+    Do("remove", "removed", what, [&] {
+      absl::Status status;
+      for (const engine::Resource& resource : group.members)
+        status.Update(RemoveConfirmed(engine_, resource));
+      return status;
+    });
+  }
+
+  void Settle(const std::string& id, const state::Doubt& doubt) {
+    const std::string receipt = folder_.receipts() + "/" + id;
+    if (!IsHex(id, 16) || doubt.session_id().empty() || access(receipt.c_str(), F_OK) == 0) return;
+    const bool whole = doubt.container().empty();
+    Do("lift", "lifted",
+       "the quarantine over " + Quoted(whole ? doubt.session_id() : doubt.container()),
+       [&]() -> absl::Status {
+         GB_RETURN_IF_ERROR(
+             whole ? RemoveLabelled(engine_, {{kSessionLabel, doubt.session_id()}})
+                   : RemoveConfirmed(engine_, {engine::Kind::kContainer, doubt.container()}));
+         return Open(receipt, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK, 0600).status();
+       });
+  }
+
+  // What a daemon would delete from its own folder, were there one.
+  void PruneFiles() {
+    std::set<std::string> live_logs;
+    for (const auto& [task_id, job] : state_.jobs()) {
+      if (absl::Now() < RemoveTime(job)) live_logs.insert(audit::LogName(task_id));
+    }
+    const auto erase = [&](const std::string& path, const char* why) {
+      if (folder_.HasDaemon().value_or(true)) return;
+      Do("delete", "deleted", absl::StrCat(Quoted(path), ": ", why), [&] {
+        std::error_code error;
+        std::filesystem::remove_all(path, error);
+        return error ? SystemError(error.value(), "cannot delete it") : absl::OkStatus();
+      });
+    };
+    std::error_code ignored;
+    for (const auto& entry : std::filesystem::directory_iterator(folder_.runs(), ignored)) {
+      const engine::Labels labels = {{kSessionLabel, entry.path().filename()},
+                                     {kOwnerLabel, state_.owner()}};
+      if (Judge(labels, state_, false, absl::Now()).remove)
+        erase(entry.path(), "its session is gone");
+    }
+    if (!state_.has_audit_retention()) return;
+    audit::VisitExpiredLogs(folder_.audit(), FromProto(state_.audit_retention()),
+                            [&](const std::string& name) {
+                              if (!live_logs.contains(name))
+                                erase(folder_.audit() + "/" + name, "it is past its retention");
+                            });
+  }
+
+  engine::Engine& engine_;
+  const state::Folder& folder_;
+  const PassOptions& options_;
+  state::State state_;
+  bool has_daemon_ = false;
+  absl::Status status_;
+};
+
+}  // namespace
+
+absl::Status RunPass(engine::Engine& engine, const state::Folder& folder,
+                     const PassOptions& options) {
+  return Pass(engine, folder, options).Run();
+}
+
+}  // namespace glovebox::reaper

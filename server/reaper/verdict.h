@@ -1,0 +1,22 @@
+// Deciding, without touching anything, whether a labelled resource may go.
+#pragma once
+
+#include <string>
+
+#include "absl/time/time.h"
+#include "backend/engine/engine.h"
+#include "server/state/state.pb.h"
+
+namespace glovebox::reaper {
+
+struct Verdict {
+  bool remove;
+  std::string why;
+};
+
+// `labels` were listed before `has_daemon` was found, and that before `state` was read. A daemon
+// records a session before its first resource, so in that order nothing live can seem abandoned.
+Verdict Judge(const engine::Labels& labels, const state::State& state, bool has_daemon,
+              absl::Time now);
+
+}  // namespace glovebox::reaper

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "backend/sandbox/provider.h"
+#include "server/state/folder.h"
+
+namespace glovebox::state {
+
+// The daemon's hold on its state. Every change is written before its call returns. Thread-safe.
+class File : public Ledger {
+ public:
+  // Makes the folder and the file if need be. Fails if another daemon uses them.
+  static absl::StatusOr<std::unique_ptr<File>> Open(const std::string& folder);
+
+  const Folder& folder() const { return folder_; }
+
+  // The result of `read`, which must not keep a reference.
+  template <typename Reader>
+  auto Read(Reader read) const {
+    const std::lock_guard lock(mutex_);
+    return read(state_);
+  }
+  State Copy() const {
+    return Read([](const State& state) { return state; });
+  }
+
+  // The change holds in memory even if it cannot be written, and Flush then tries again.
+  absl::Status Change(const std::function<void(State&)>& change);
+  void Flush();
+
+  // QUARANTINED while any removal is unconfirmed.
+  absl::Status CheckNotQuarantined() const;
+  // Drops, and returns, the doubts for which the reaper has left a receipt.
+  std::vector<Doubt> TakeReceipts();
+  // Told of each new doubt, with no lock held. Set it before any is possible.
+  void OnDoubt(std::function<void(const Doubt&)> listener) { on_doubt_ = std::move(listener); }
+
+  absl::Status Opening(const std::string& session_id) override;
+  void Removed(const std::string& session_id) override;
+  void Unconfirmed(const std::string& session_id, const std::string& container,
+                   const absl::Status& why) override;
+
+ private:
+  File(Folder folder, Fd lock, State state)
+      : folder_(std::move(folder)), lock_(std::move(lock)), state_(std::move(state)) {}
+
+  const Folder folder_;
+  const Fd lock_;
+  std::function<void(const Doubt&)> on_doubt_;
+  std::atomic<bool> unsaved_ = false;
+  mutable std::mutex mutex_;
+  State state_;
+};
+
+}  // namespace glovebox::state

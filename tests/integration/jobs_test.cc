@@ -1,0 +1,217 @@
+// A job's lease, deadline, budgets and end.
+#include <csignal>
+#include <filesystem>
+#include <future>
+
+#include "absl/time/clock.h"
+#include "backend/base/proto_time.h"
+#include "tests/support/audit_log.h"
+#include "tests/support/daemon.h"
+#include "tests/support/engine_proxy.h"
+#include "tests/support/processes.h"
+
+namespace glovebox::test {
+namespace {
+
+using Catch::Contains;
+
+v1::JobStatus StatusOf(client::Client& client, const Sandbox& box) {
+  return Must(client.GetJob(box.For<v1::GetJobRequest>())).job();
+}
+
+bool Hit(const v1::ExecResponse& result, v1::Limit limit) {
+  return std::count(result.limits_hit().begin(), result.limits_hit().end(), limit) == 1;
+}
+
+TEST_CASE(
+    "Promise 6: however a job ends, its commands die, and its patch and audit outlast it by the "
+    "grace period",
+    "[jobs]") {
+  const Daemon& daemon = SharedDaemon();
+  const v1::JobState ending = GENERATE(v1::JOB_STATE_LEASE_EXPIRED, v1::JOB_STATE_DEADLINE_PASSED,
+                                       v1::JOB_STATE_FINISHED, v1::JOB_STATE_CANCELLED);
+  INFO(JobState_Name(ending));
+  // Only the lease is left to run out. Renewing it must not move the deadline.
+  const auto client =
+      Must(client::Client::Connect({daemon.address(), "", ending != v1::JOB_STATE_LEASE_EXPIRED}));
+  v1::CreateSessionRequest request;
+  request.mutable_job_limits()->mutable_grace()->set_seconds(4);
+  request.mutable_job_limits()->mutable_lease()->set_seconds(3);
+  if (ending == v1::JOB_STATE_DEADLINE_PASSED)
+    request.mutable_job_limits()->mutable_time()->set_seconds(4);
+  const Sandbox box(*client, {}, request);
+  const Sleeper sleeper;
+  auto command =
+      std::async([&] { return client->Exec(box.Script("echo work > done; " + sleeper.script())); });
+  sleeper.AwaitStart();
+  if (ending == v1::JOB_STATE_FINISHED || ending == v1::JOB_STATE_CANCELLED) {
+    auto finish = box.For<v1::FinishJobRequest>();
+    finish.set_cancel(ending == v1::JOB_STATE_CANCELLED);
+    Must(client->FinishJob(finish));
+    CHECK_FALSE(sleeper.Alive());
+  }
+
+  const v1::ExecResponse result = Must(command.get());
+  CHECK_FALSE(sleeper.Alive());
+  CHECK(result.outcome() == v1::OUTCOME_CANCELLED);
+  CHECK_THAT(result.stop_reason(), Contains("the job"));
+  CHECK(Hit(result, v1::LIMIT_LEASE) == (ending == v1::JOB_STATE_LEASE_EXPIRED));
+  CHECK(Hit(result, v1::LIMIT_JOB_TIME) == (ending == v1::JOB_STATE_DEADLINE_PASSED));
+  CHECK_THAT(Must(box.Diff()).patch(), Contains("+work"));
+  CHECK(StatusOf(*client, box).state() == ending);
+  CheckError(client->Exec(box.Script("true")), Reason::kJobEnded, "can be taken until");
+  CheckError(box.Write("late", "x"), Reason::kJobEnded);
+  CheckError(client->RenewLease(box.For<v1::RenewLeaseRequest>()), Reason::kJobEnded);
+  CHECK(Records(AuditText(*client, box.id()), "job_ended").at(0).at("state") ==
+        JobState_Name(ending));
+
+  CHECK(Eventually([&] { return Resources({{"ai.codenib.sandbox", box.id()}}).empty(); }));
+  CheckError(box.Diff(), Reason::kSessionNotFound);
+}
+
+TEST_CASE("The client renews a lease for as long as it lives", "[jobs]") {
+  const Daemon& daemon = SharedDaemon();
+  auto client = Must(client::Client::Connect({daemon.address()}));
+  v1::CreateSessionRequest request;
+  request.mutable_job_limits()->mutable_lease()->set_seconds(2);
+  const GitRepo repo;
+  v1::GetJobRequest job;
+  job.set_session_id(Must(CreateFromRepository(*client, {repo.path()}, request)).session_id());
+  const auto state = [&] { return Must(daemon.client().GetJob(job)).job().state(); };
+  absl::SleepFor(absl::Seconds(4));
+  CHECK(state() == v1::JOB_STATE_RUNNING);
+
+  client.reset();
+  INFO("the command line renews during a command that is longer than the lease");
+  CHECK(daemon.Cli({"exec", job.session_id(), "--", "sleep", "4"}).status == 0);
+  INFO("and asking about a job does not");
+  CHECK(Eventually([&] { return state() == v1::JOB_STATE_LEASE_EXPIRED; }));
+  CHECK_THAT(daemon.Cli({"job", job.session_id()}).out,
+             Contains("lease expired") && Contains("removal"));
+  Must(daemon.client().CloseSession(job.session_id()));
+}
+
+TEST_CASE("Promise 6: a job's sessions share its budgets of commands, CPU time and output",
+          "[jobs][concurrency]") {
+  client::Client& client = SharedDaemon().client();
+  v1::CreateSessionRequest request;
+  request.set_task_id("budget-" + RandomHex(8));
+  v1::JobLimits& limits = *request.mutable_job_limits();
+  limits.set_commands(3);
+  limits.mutable_cpu_time()->set_seconds(1);
+  limits.set_output_bytes(100'000);
+  const Sandbox box(client, {}, request);
+  const Sandbox other(client, {}, request);
+  std::string spent;
+  SECTION("commands") {
+    limits.set_commands(4);
+    CheckError(SharedDaemon().Create(box.repo(), request), Reason::kBadRequest,
+               "`job_commands` at 3");
+    box.Out("echo 12345");
+    CheckError(client.Exec(box.Command({})), Reason::kBadRequest);
+    const auto agent = Must(client::Client::Connect({SharedDaemon().agent_address()}));
+    const v1::Budget left = Must(agent->GetBudget(other.id())).remaining();
+    CHECK(left.commands() == 2);
+    CHECK(left.output_bytes() == 100'000 - 6);
+    CHECK_THAT(SharedDaemon().Cli({"job", "--task-id", request.task_id()}).out,
+               Contains("2 left, 1 used"));
+    other.Out("true");
+    other.Out("true");
+    spent = "--job-commands";
+  }
+  SECTION("CPU time, even of processes that are never waited for") {
+    const auto spin = [&](const Sandbox& in) {
+      return client.Exec(in.Script("(while :; do :; done) & sleep 600"));
+    };
+    auto second = std::async([&] { return spin(other); });
+    for (const v1::ExecResponse& result : {Must(spin(box)), Must(second.get())}) {
+      CHECK(result.outcome() == v1::OUTCOME_CANCELLED);
+      CHECK(Hit(result, v1::LIMIT_JOB_CPU));
+    }
+    const v1::JobStatus status = StatusOf(client, box);
+    CHECK(FromProto(status.used().cpu_time()) >= absl::Seconds(1));
+    CHECK(FromProto(status.remaining().cpu_time()) == absl::ZeroDuration());
+    spent = "--job-cpu";
+  }
+  SECTION("output") {
+    other.Out("head -c 60000 /dev/zero");
+    const v1::ExecResponse result = box.Sh("head -c 60000 /dev/zero");
+    CHECK(result.outcome() == v1::OUTCOME_OUTPUT_LIMIT);
+    CHECK(Hit(result, v1::LIMIT_JOB_OUTPUT));
+    spent = "--job-output";
+  }
+  CheckError(client.Exec(box.Script("true")), Reason::kBudgetSpent, spent);
+  Must(box.Write("still", "possible"));
+  CHECK_THAT(Must(box.Diff()).patch(), Contains("+possible"));
+}
+
+TEST_CASE("A job ends on time while the engine is stalled", "[jobs]") {
+  EngineProxy proxy;
+  const Daemon daemon({.engine = proxy.address()});
+  v1::CreateSessionRequest request;
+  request.mutable_job_limits()->mutable_time()->set_seconds(4);
+  const Sandbox box(daemon.client(), {}, request);
+  const Sleeper sleeper;
+  auto command = std::async([&] { return daemon.client().Exec(box.Script(sleeper.script())); });
+  sleeper.AwaitStart();
+  std::promise<void> release;
+  proxy.SetHook([released = release.get_future().share()](EngineProxy::Call&) {
+    released.wait();
+    return std::nullopt;
+  });
+  const bool ended = command.wait_for(std::chrono::seconds(30)) == std::future_status::ready;
+  CHECK_FALSE(sleeper.Alive());
+  release.set_value();
+  CHECK(ended);
+  CHECK(Hit(Must(command.get()), v1::LIMIT_JOB_TIME));
+}
+
+TEST_CASE("A single-job daemon exits after its job's grace period, or if no job comes", "[jobs]") {
+  const std::string ending = GENERATE("finished", "removed", "expired", "unused");
+  INFO(ending);
+  const bool by_itself = ending == "expired" || ending == "unused";
+  Daemon daemon({.waivers = kHostWaivers,
+                 .more = absl::StrCat("[limits]\ngrace = ", ending == "removed" ? 3600 : 2,
+                                      by_itself ? "\nlease = 5" : "")});
+  const GitRepo repo;
+  if (ending != "unused") CHECK(daemon.Cli({"create", "--repo", repo.path()}).status == 0);
+  if (ending == "finished") CHECK_THAT(daemon.Cli({"finish"}).err, Contains("will be removed at"));
+  if (ending == "removed") {
+    const std::string log = repo.path() + "/audit.jsonl";
+    const ProcessResult finished = daemon.Cli({"finish", "--now", "--audit", log});
+    CHECK(daemon.Cli({"audit", "verify", log, "--head", finished.out}).status == 0);
+    CHECK(Records(Must(ReadFile(log)), "sandbox_closed").size() == 1);
+  }
+  CHECK(Eventually([&] { return !std::filesystem::exists(daemon.address().substr(7)); }));
+  CHECK(daemon.Stop(SIGTERM) == 0);
+  CHECK(daemon.Owned().empty());
+}
+
+TEST_CASE("finish ends one task only, and a single-job worker then stays ended", "[jobs]") {
+  v1::CreateSessionRequest request;
+  request.set_task_id("finishing");
+  client::Client& shared = SharedDaemon().client();
+  const Sandbox mine(shared, {}, request);
+  const Sandbox others(shared);
+  v1::FinishJobRequest finish;
+  finish.set_remove_now(true);
+  CheckError(shared.FinishJob(finish), Reason::kBadRequest, "--task-id");
+  finish.set_task_id("finishing");
+  CHECK(Must(shared.FinishJob(finish)).closed_sessions() == 1);
+  CHECK_FALSE(Must(shared.FinishJob(finish)).has_job());
+  CheckError(mine.Diff(), Reason::kSessionNotFound);
+  Must(others.Diff());
+
+  Daemon single({.waivers = kHostWaivers, .root_keys = "exit_after_job = false"});
+  Must(single.Create(others.repo(), request));
+  Must(single.client().FinishJob({}));
+  CheckError(single.Create(others.repo(), request), Reason::kJobEnded);
+  single.Stop(SIGTERM);
+  single.Start();
+  CheckError(single.Create(others.repo(), request), Reason::kJobEnded);
+  finish.set_task_id("another");
+  CheckError(single.client().FinishJob(finish), Reason::kOtherTask);
+}
+
+}  // namespace
+}  // namespace glovebox::test

@@ -1,0 +1,37 @@
+#include "tests/support/processes.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "absl/strings/match.h"
+#include "backend/base/digest.h"
+#include "tests/support/sandbox.h"
+
+namespace glovebox::test {
+
+std::vector<std::string> ProcessesWith(const std::string& text) {
+  std::vector<std::string> pids;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
+    std::string words = ReadFile(entry.path() / "cmdline").value_or("");
+    std::replace(words.begin(), words.end(), '\0', ' ');
+    if (absl::StrContains(words, text)) pids.push_back(entry.path().filename());
+  }
+  return pids;
+}
+
+int64_t ProcessFigure(int pid, const std::string& name) {
+  const std::string status = Must(ReadFile(absl::StrCat("/proc/", pid, "/status")));
+  return std::stoll(status.substr(status.find("\n" + name + ":") + name.size() + 2));
+}
+
+int64_t OpenDescriptors(int pid) {
+  return std::distance(std::filesystem::directory_iterator(absl::StrCat("/proc/", pid, "/fd")), {});
+}
+
+Sleeper::Sleeper() : seconds_(absl::StrCat(100'000'000 + std::stoul(RandomHex(6), nullptr, 16))) {}
+
+void Sleeper::AwaitStart() const {
+  REQUIRE(Eventually([&] { return Alive(); }));
+}
+
+}  // namespace glovebox::test

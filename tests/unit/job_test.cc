@@ -1,0 +1,158 @@
+// The rules of admission, the audit's file, the state's, and the reaper's judgement.
+#include <fcntl.h>
+
+#include <filesystem>
+#include <future>
+#include <nlohmann/json.hpp>
+
+#include "absl/time/clock.h"
+#include "backend/base/proto_time.h"
+#include "backend/base/temp_folder.h"
+#include "server/audit/archive.h"
+#include "server/job/admission.h"
+#include "server/reaper/verdict.h"
+#include "server/state/file.h"
+#include "tests/support/check.h"
+#include "tests/support/git_repo.h"
+
+namespace glovebox::test {
+namespace {
+
+using Catch::Contains;
+
+TEST_CASE("A command starts only when its memory is free", "[admission]") {
+  std::atomic<int64_t> available = 1000;
+  const Deadline now = Deadline::After(absl::ZeroDuration());
+  SECTION("those that have just started count in full") {
+    server::MemoryGate gate(
+        100, [&] { return available.load(); }, absl::Hours(1));
+    server::Place first = Must(gate.Admit(400, now));
+    const server::Place second = Must(gate.Admit(500, now));
+    CheckError(gate.Admit(1, now), Reason::kDeadline, "1001 bytes of memory");
+    auto third = std::async([&] { return gate.Admit(400, Deadline::Never()); });
+    first.reset();
+    Must(third.get());
+  }
+  SECTION("later only what they use does, and a lone command needs just the reserve") {
+    server::MemoryGate gate(
+        100, [&] { return available.load(); }, absl::ZeroDuration());
+    available = 99;
+    CheckError(gate.Admit(1, now), Reason::kDeadline);
+    available = 1000;
+    const server::Place lone = Must(gate.Admit(5000, now));
+    Must(gate.Admit(900, now));
+    CheckError(gate.Admit(901, now), Reason::kDeadline);
+  }
+  CHECK(server::AvailableMemory() > 0);
+}
+
+TEST_CASE("Calls may come in a burst, and then only at their rate", "[admission]") {
+  server::CallGate gate(1, 10);
+  const absl::Time start = absl::Now();
+  for (int i = 0; i < 50; ++i) Must(gate.Admit(start));
+  for (int i = 0; i < 50; ++i) CheckError(gate.Admit(start), Reason::kRateLimited);
+  const server::Place open = Must(gate.Admit(start + absl::Milliseconds(100)));
+  CheckError(gate.Admit(start + absl::Hours(1)), Reason::kTooBusy);
+}
+
+uint64_t ChainLength(const std::string& path) {
+  AuditHead head;
+  AuditLines lines([&](absl::string_view line, uint64_t) { return CheckAuditRecord(line, head); });
+  Must(lines.Add(Must(ReadFile(path))));
+  Must(lines.Finish());
+  return head.records;
+}
+
+TEST_CASE("A log continues after a crash in mid-record, and refuses once it is deleted",
+          "[audit]") {
+  const TempFolder folder = Must(TempFolder::Create());
+  const std::string path = folder.path() + "/log";
+  audit::Quota quota{1'000'000};
+  Must(Must(audit::Log::Open(path, "task", quota))->Append(audit::Event("first")));
+  Put(path, Must(ReadFile(path)) + R"({"version":1,"seq":2,"pr)");
+  const std::shared_ptr<audit::Log> log = Must(audit::Log::Open(path, "task", quota));
+  Must(log->Append(audit::Event("second")));
+  CHECK(ChainLength(path) == 2);
+  CHECK_THAT(Must(ReadFile(path)), Contains(R"("unrecorded":1)"));
+  std::filesystem::remove(path);
+  CheckError(log->Append(audit::Event("third")), Reason::kAuditUnwritable, "deleted");
+  CheckError(log->CheckRoom(), Reason::kAuditUnwritable, "deleted");
+}
+
+TEST_CASE("The worker's own log keeps two files, linked by a head, and takes no job's room",
+          "[audit]") {
+  const TempFolder folder = Must(TempFolder::Create());
+  const auto archive = Must(audit::Archive::Open(folder.path(), 100'000, absl::Hours(1)));
+  for (int i = 0; i < 20; ++i) {
+    Must(archive->WorkerLog()->Append(
+        audit::Event("flood").Text("text", std::string(1 << 20, 'x'))));
+  }
+  CHECK(ChainLength(folder.path() + "/worker.1.jsonl") == 9);
+  CHECK(ChainLength(folder.path() + "/worker.jsonl") == 5);
+  const std::string older = Must(ReadFile(folder.path() + "/worker.1.jsonl"));
+  CHECK_THAT(Must(ReadFile(folder.path() + "/worker.jsonl")).substr(0, 500),
+             Contains(older.substr(older.size() - 67, 64)));
+  Must(Must(archive->Start("../any task"))->CheckRoom());
+}
+
+TEST_CASE("A stored state opens whole, and a damaged or newer one is refused", "[state]") {
+  const TempFolder folder = Must(TempFolder::Create());
+  const std::string path = folder.path() + "/state.json";
+  const std::string stored = Must(ReadFile(SourcePath("tests/data/state-1.json")));
+  Put(path, stored);
+  CHECK_FALSE(Must(state::Folder(folder.path()).HasDaemon()));
+  {
+    const auto file = Must(state::File::Open(folder.path()));
+    CHECK(Must(state::Folder(folder.path()).HasDaemon()));
+    CheckError(file->CheckNotQuarantined(), Reason::kQuarantined, "the engine still has it");
+    Must(file->Change([](state::State&) {}));
+    CHECK(nlohmann::json::parse(Must(ReadFile(path))) == nlohmann::json::parse(stored));
+  }
+  for (const auto& [text, words] :
+       std::map<std::string, std::string>{{"", "damaged"},
+                                          {"{}", "damaged"},
+                                          {stored.substr(0, 200), "damaged"},
+                                          {R"({"version":2})", "newer"}}) {
+    Put(path, text);
+    CheckError(state::File::Open(folder.path()), Reason::kBadConfig, words);
+  }
+}
+
+TEST_CASE("The reaper spares whatever may be live", "[reaper]") {
+  const absl::Time start = absl::FromUnixSeconds(1000);
+  state::State state;
+  state.set_owner("ours");
+  state::Job& job = (*state.mutable_jobs())["task"];
+  *job.mutable_start_time() = ToProto(start);
+  *job.mutable_lease_expire_time() = ToProto(start + absl::Seconds(50));
+  job.mutable_limits()->mutable_time()->set_seconds(100);
+  job.mutable_limits()->mutable_grace()->set_seconds(10);
+  (*state.mutable_sessions())["creating"];
+  state::Session& bound = (*state.mutable_sessions())["bound"];
+  bound.mutable_created()->set_task_id("task");
+  const auto goes = [&](const std::string& session, int seconds, bool daemon,
+                        const char* owner = "ours") {
+    const engine::Labels labels = {{"ai.codenib.sandbox", session},
+                                   {"ai.codenib.owner", owner},
+                                   {"ai.codenib.expires", "1020"}};
+    return reaper::Judge(labels, state, daemon, start + absl::Seconds(seconds)).remove;
+  };
+  for (const bool daemon : {false, true}) {
+    CHECK_FALSE(goes("bound", 59, daemon));
+    CHECK(goes("bound", 60, daemon));
+    CHECK(goes("creating", 0, daemon) == !daemon);
+    CHECK(goes("unknown", 0, daemon));
+    CHECK_FALSE(goes("", 999, daemon));
+    CHECK_FALSE(goes("unknown", 19, daemon, "theirs"));
+    CHECK(goes("unknown", 20, daemon, "theirs"));
+  }
+  *job.mutable_lease_expire_time() = ToProto(start + absl::Hours(1));
+  CHECK_FALSE(goes("bound", 109, false));
+  CHECK(goes("bound", 110, false));
+  bound.set_closing(true);
+  CHECK_FALSE(goes("bound", 0, true));
+  CHECK(goes("bound", 0, false));
+}
+
+}  // namespace
+}  // namespace glovebox::test
