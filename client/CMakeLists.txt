@@ -13,6 +13,6 @@ gb_library(gb_worker
 
 add_executable(glovebox cli/audit_commands.cc cli/daemon_commands.cc cli/file_commands.cc
   cli/interrupts.cc cli/invocation.cc cli/job_commands.cc cli/main.cc cli/result_commands.cc
-  cli/session_commands.cc cli/worker_commands.cc)
+  cli/session_commands.cc cli/terminal.cc cli/worker_commands.cc)
 target_link_libraries(glovebox PRIVATE gb_worker absl::str_format CLI11::CLI11)
 set_property(SOURCE cli/main.cc PROPERTY COMPILE_DEFINITIONS GLOVEBOX_VERSION="${PROJECT_VERSION}")

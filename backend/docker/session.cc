@@ -50,9 +50,10 @@ class DockerSession : public Session {
     }
     // The new before the old go, since /tmp lasts only while something has it mounted.
     GB_RETURN_IF_ERROR(StartToolboxes());
-    for (; !inherited_->empty(); inherited_->pop_back()) {
-      GB_RETURN_IF_ERROR(launcher_.Remove(inherited_->back().name));
-    }
+    // One that will not go quarantines the worker, and must not also keep the patch from being
+    // taken.
+    for (const engine::Resource& container : *inherited_)
+      launcher_.Remove(container.name).IgnoreError();
     pool_.Fill();
     return absl::OkStatus();
   }
@@ -230,7 +231,7 @@ class DockerSession : public Session {
   ToolboxClient store_;
   WorkspaceLock workspace_;
   std::string baseline_tree_;
-  std::optional<std::vector<engine::Resource>> inherited_;  // Those still to be removed.
+  std::optional<std::vector<engine::Resource>> inherited_;
 
   std::mutex close_mutex_;
   bool removed_ = false;

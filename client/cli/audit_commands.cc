@@ -6,6 +6,7 @@
 #include "backend/base/errors.h"
 #include "backend/base/escape.h"
 #include "client/cli/subcommands.h"
+#include "client/cli/terminal.h"
 #include "client/source/audit.h"
 
 namespace glovebox::cli {
@@ -32,14 +33,8 @@ absl::StatusOr<int> Export(Invocation& in) {
     GB_ASSIGN_OR_RETURN(const std::string head, SaveAudit(*client, request, output));
     return Print(in.json() ? R"({"head":")" + head + "\"}\n" : head + "\n");
   }
-  // The log is printable ASCII, unless the worker lies.
-  const bool terminal = isatty(STDOUT_FILENO) != 0;
-  AuditLines lines(
-      [](absl::string_view line, uint64_t /*number*/) { return ToStdout(Printable(line) + "\n"); });
-  const ByteSink print = [&](absl::string_view bytes) {
-    return terminal ? lines.Add(bytes) : ToStdout(bytes);
-  };
-  GB_RETURN_IF_ERROR(client->ExportAudit(request, print).status());
+  SandboxOutput out(STDOUT_FILENO, false);  // The log is printable, unless the worker lies.
+  GB_RETURN_IF_ERROR(client->ExportAudit(request, out.sink()).status());
   return 0;
 }
 

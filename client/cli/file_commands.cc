@@ -4,6 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "backend/base/text_fields.h"
 #include "client/cli/subcommands.h"
+#include "client/cli/terminal.h"
 
 namespace glovebox::cli {
 namespace {
@@ -23,9 +24,9 @@ absl::StatusOr<int> Read(Invocation& in) {
   request.set_limit(limit);
   request.set_max_bytes(max_bytes);
   GB_ASSIGN_OR_RETURN(const auto client, in.Connect());
-  const ByteSink print = [](absl::string_view bytes) { return Print(bytes).status(); };
+  SandboxOutput out(STDOUT_FILENO, false);
   GB_ASSIGN_OR_RETURN(const v1::ReadFileResponse file,
-                      client->ReadFile(request, in.json() ? nullptr : print));
+                      client->ReadFile(request, in.json() ? nullptr : out.sink()));
   return in.json() ? PrintJson(file) : 0;
 }
 

@@ -11,6 +11,7 @@
 #include "backend/base/units.h"
 #include "client/cli/interrupts.h"
 #include "client/cli/subcommands.h"
+#include "client/cli/terminal.h"
 #include "client/source/checkout.h"
 
 namespace glovebox::cli {
@@ -91,6 +92,7 @@ class ExecFlags {
     in.Text("--cwd", "DIR", cwd_, "The folder to run in, relative to the workspace");
     in.List("--env", "NAME=VALUE", env_, "Set a variable; may be repeated");
     in.Switch("--stdin", stdin_, "Pass this program's stdin on; otherwise it is /dev/null");
+    in.Switch("--raw", raw_, "Do not escape control characters on a terminal");
     in.Size("--max-output", max_output_, "Stop the command when it has written more");
     in.Size("--returned-output", returned_output_,
             "With --json: how much output to keep, as head and tail");
@@ -125,9 +127,11 @@ class ExecFlags {
       }
       GB_ASSIGN_OR_RETURN(*request.mutable_stdin(), std::move(input));
     }
+    SandboxOutput out(STDOUT_FILENO, raw_);
+    SandboxOutput err(STDERR_FILENO, raw_);
     if (!in_.json()) {
-      streams.on_stdout = [](absl::string_view bytes) { return WriteAll(STDOUT_FILENO, bytes); };
-      streams.on_stderr = [](absl::string_view bytes) { return WriteAll(STDERR_FILENO, bytes); };
+      streams.on_stdout = out.sink();
+      streams.on_stderr = err.sink();
     }
     return client.ExecStream(request, streams);
   }
@@ -138,6 +142,7 @@ class ExecFlags {
   std::string cwd_;
   std::vector<std::string> env_;
   bool stdin_ = false;
+  bool raw_ = false;
   uint64_t max_output_ = 0;
   uint64_t returned_output_ = 0;
 };

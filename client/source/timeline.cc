@@ -4,6 +4,7 @@
 #include <set>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
@@ -101,10 +102,13 @@ std::string Call(const Fields& record, bool everything) {
   const Fields request = record.Inner("request");
   const Fields response = record.Inner("response");
   std::string text = record.Text("method") + " from " + record.Text("socket");
-  for (const char* key : {"pattern", "path", "request_id"}) {
-    if (!request.Text(key).empty()) text += ", " + Quoted(request.Text(key));
-  }
-  if (request.Has("paths")) text += ", " + QuotedList(request.Texts("paths"));
+  std::vector<std::string> targets = request.Texts("paths");
+  for (const char* key : {"pattern", "path", "request_id"}) targets.push_back(request.Text(key));
+  std::vector<std::string> raw = request.Texts("raw_paths");
+  for (const char* key : {"raw_pattern", "raw_path"}) raw.push_back(request.Text(key));
+  for (const std::string& encoded : raw) absl::Base64Unescape(encoded, &targets.emplace_back());
+  std::erase(targets, "");
+  if (!targets.empty()) text += ", " + QuotedList(targets);
   if (record.Has("argv")) text += ", " + Quoted(CommandLine(record));
   if (!ok) return text + ": " + Failure(record);
   if (record.Flag("replayed")) text += ": a retry, which ran nothing";
@@ -165,7 +169,7 @@ std::string Timeline::Add(absl::string_view record) {
   }
   if (fields.Has("unrecorded"))
     lines += line(absl::StrCat("(", fields.Number("unrecorded"),
-                               " records before this could not be written)"));
+                               " calls or events before this were not recorded)"));
   if (const std::string text = Describe(fields, everything_); !text.empty()) lines += line(text);
   return lines;
 }

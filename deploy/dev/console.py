@@ -16,7 +16,7 @@ class DevError(Exception):
 
 
 def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    print(text + "\n", end="", file=sys.stderr, flush=True)  # One write, for threads.
 
 
 @contextlib.contextmanager

@@ -6,6 +6,7 @@
 
 #include <filesystem>
 
+#include "absl/strings/numbers.h"
 #include "absl/time/clock.h"
 #include "backend/base/digest.h"
 #include "backend/base/errors.h"
@@ -17,13 +18,15 @@ namespace {
 
 constexpr int64_t kWorkerLogBytes = 8 * kMiB;
 
-// A link's target is this, then the task's id: text to read back, and no path to follow.
-constexpr absl::string_view kLinkPrefix = "task=";
-
-absl::StatusOr<std::string> ReadLink(const std::string& path) {
+// A link's target is "START TASK": text to read back, and no path to follow.
+absl::StatusOr<Origin> ReadLink(const std::string& path) {
   std::error_code error;
   const std::string target = std::filesystem::read_symlink(path, error);
-  if (target.starts_with(std::string(kLinkPrefix))) return target.substr(kLinkPrefix.size());
+  const size_t space = target.find(' ');
+  if (int64_t start = 0;
+      space != std::string::npos && absl::SimpleAtoi(target.substr(0, space), &start)) {
+    return Origin{target.substr(space + 1), start};
+  }
   return Error(Reason::kJobNotFound,
                "no audit log has that session; check its id. A log is "
                "deleted when the limit `audit_retention` has passed");
@@ -51,8 +54,8 @@ int64_t VisitExpiredLogs(const std::string& folder, absl::Duration retention,
       if (absl::TimeFromTimespec(info.st_mtim) + retention < absl::Now()) expired(name);
       if (exists(name)) bytes += info.st_size;
     } else if (name.starts_with("sbx-")) {
-      const absl::StatusOr<std::string> task = ReadLink(absl::StrCat(folder, "/", name));
-      if (task.ok() && !exists(LogName(*task))) unlinkat(open->get(), name.c_str(), 0);
+      const absl::StatusOr<Origin> origin = ReadLink(absl::StrCat(folder, "/", name));
+      if (origin.ok() && !exists(LogName(origin->task_id))) unlinkat(open->get(), name.c_str(), 0);
     }
   }
   return bytes;
@@ -85,13 +88,13 @@ absl::StatusOr<std::shared_ptr<Log>> Archive::Find(const std::string& task_id) {
                "; check its id. A log is deleted when the limit `audit_retention` has passed");
 }
 
-void Archive::Link(const std::string& session_id, const std::string& task_id) {
+void Archive::Link(const std::string& session_id, const Origin& origin) {
   std::error_code ignored;  // The log can still be found by its task.
-  std::filesystem::create_symlink(absl::StrCat(kLinkPrefix, task_id), folder_ + "/" + session_id,
-                                  ignored);
+  std::filesystem::create_symlink(absl::StrCat(origin.start, " ", origin.task_id),
+                                  folder_ + "/" + session_id, ignored);
 }
 
-absl::StatusOr<std::string> Archive::TaskOf(const std::string& session_id) const {
+absl::StatusOr<Origin> Archive::OriginOf(const std::string& session_id) const {
   return ReadLink(folder_ + "/" + session_id);
 }
 

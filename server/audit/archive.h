@@ -12,6 +12,12 @@
 
 namespace glovebox::audit {
 
+// Where a session's job is on record.
+struct Origin {
+  std::string task_id;
+  int64_t start = 0;  // In that task's log.
+};
+
 // The name of a task's log in the folder.
 std::string LogName(const std::string& task_id);
 
@@ -32,9 +38,9 @@ class Archive {
   // JOB_NOT_FOUND if there is none.
   absl::StatusOr<std::shared_ptr<Log>> Find(const std::string& task_id);
 
-  // Remembers a session's task for as long as that task's log is kept.
-  void Link(const std::string& session_id, const std::string& task_id);
-  absl::StatusOr<std::string> TaskOf(const std::string& session_id) const;
+  // Remembers a session's origin for as long as that log is kept.
+  void Link(const std::string& session_id, const Origin& origin);
+  absl::StatusOr<Origin> OriginOf(const std::string& session_id) const;
 
   // For what belongs to no job. Anyone who can connect can add to it, so it is outside the quota
   // and keeps only its latest two files.

@@ -48,11 +48,11 @@ Event& Event::Flag(const std::string& key, bool value) {
 }
 
 Event& Event::Message(const std::string& key, const google::protobuf::Message& message) {
-  constexpr size_t kLargest = size_t{256} * 1024;
   google::protobuf::util::JsonPrintOptions options;
   options.preserve_proto_field_names = true;
   std::string text;
-  if (message.ByteSizeLong() <= kLargest && MessageToJsonString(message, &text, options).ok()) {
+  if (message.ByteSizeLong() <= kMaxMessageBytes &&
+      MessageToJsonString(message, &text, options).ok()) {
     if (const json parsed = json::parse(text, nullptr, false); !parsed.is_discarded()) {
       fields_[key] = Ascii(parsed);
       return *this;

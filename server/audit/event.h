@@ -14,6 +14,8 @@ class Message;
 
 namespace glovebox::audit {
 
+inline constexpr size_t kMaxMessageBytes = size_t{256} * 1024;
+
 // The fields of one record. They are written as printable ASCII whatever bytes they are given, so
 // no text can end a line or reach a terminal as an escape sequence.
 class Event {
@@ -25,7 +27,7 @@ class Event {
   Event& Texts(const std::string& key, const std::vector<std::string>& items);
   Event& Number(const std::string& key, uint64_t value);
   Event& Flag(const std::string& key, bool value);
-  // As proto3 JSON. A message of more than 256 KiB leaves only its size, in "`key`_bytes".
+  // As proto3 JSON. A message over kMaxMessageBytes leaves only its size, in "`key`_bytes".
   Event& Message(const std::string& key, const google::protobuf::Message& message);
   // Sets `status` to "OK" or the error's reason, and `message`.
   Event& Status(const absl::Status& status);

@@ -87,6 +87,7 @@ absl::Status Log::Write(Event event, int64_t reserve) {
       spdlog::error("{}", std::string(status.message()));
   }
   if (!status.ok()) {
+    failing_ = failing_ || reserve != 0;
     ++unrecorded_;
     return status;
   }
@@ -120,7 +121,15 @@ Log::Extent Log::extent() const {
 
 int64_t Log::size() const { return extent().size; }
 
-std::string Log::head() const { return extent().head; }
+std::string Log::head() const {
+  const std::lock_guard lock(mutex_);
+  return unrecorded_ != 0 && failing_ ? "" : head_.digest;
+}
+
+void Log::Skip() {
+  const std::lock_guard lock(mutex_);
+  ++unrecorded_;
+}
 
 absl::Status Log::Read(int64_t start, int64_t end, const ByteSink& sink) const {
   while (start < end) {

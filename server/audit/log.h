@@ -29,11 +29,14 @@ class Log {
   absl::Status Append(Event event) { return Write(std::move(event), 0); }
   // For what has happened already, or winds a job down. It may use a reserve beyond the limits.
   void Note(Event event);
+  // Only counts something that is not worth a record.
+  void Skip();
   // Whether an ordinary record could be appended now.
   absl::Status CheckRoom();
 
   void SetLimit(int64_t bytes);
   int64_t size() const;
+  // Empty while records are missing from its end, so that it never vouches for such a log.
   std::string head() const;
 
   struct Extent {
@@ -60,7 +63,7 @@ class Log {
   int64_t size_ = 0;
   int64_t limit_ = INT64_MAX;
   uint64_t unrecorded_ = 0;
-  bool failing_ = false;  // The file refused the last write.
+  bool failing_ = false;  // The file refused the last write, or even the reserve is used up.
 };
 
 }  // namespace glovebox::audit

@@ -58,15 +58,8 @@ absl::Status Check(Worker& worker) {
 
 absl::Status Serve(const Config& config, Worker& worker, const sigset_t& stop_signals) {
   GB_RETURN_IF_ERROR(worker.Resume());
-  const absl::StatusOr<std::unique_ptr<Listeners>> started =
-      Listeners::Start(config.listen, worker);
-  if (!started.ok()) {
-    // A mistake in the configuration must not cost the sessions just taken up, so nothing is
-    // closed.
-    std::cerr << "gloveboxd: " << started.status().message() << std::endl;
-    std::_Exit(1);
-  }
-  Listeners& listeners = **started;
+  GB_ASSIGN_OR_RETURN(const std::unique_ptr<Listeners> listeners,
+                      Listeners::Start(config.listen, worker));
   spdlog::info("gloveboxd {} listens on unix://{} and, for the agent, unix://{}", GLOVEBOX_VERSION,
                config.listen.control_socket, config.listen.agent_socket);
   if (const std::vector<std::string> names = config.policy.waivers.Names(); !names.empty()) {
@@ -77,14 +70,15 @@ absl::Status Serve(const Config& config, Worker& worker, const sigset_t& stop_si
     std::mutex mutex;
     std::condition_variable_any never;
     std::unique_lock lock(mutex);
-    while (
-        !never.wait_for(lock, stop, std::chrono::seconds(1), [&] { return stop.stop_requested(); }))
+    while (!stop.stop_requested()) {
       worker.Tidy();
+      never.wait_for(lock, stop, std::chrono::seconds(1), [] { return false; });
+    }
   });
   const Deadline first_job = Deadline::After(worker.limits().Time(Bound::kLease));
   for (std::optional<absl::Status> reported;; worker.Tick()) {
     if (const absl::Status health = worker.Health(); std::exchange(reported, health) != health) {
-      listeners.SetServing(health.ok());
+      listeners->SetServing(health.ok());
       spdlog::log(
           health.ok() || Is(health, Reason::kJobEnded) ? spdlog::level::info : spdlog::level::err,
           "{}serving{}{}", health.ok() ? "" : "not ", health.ok() ? "" : ": ",
@@ -99,7 +93,7 @@ absl::Status Serve(const Config& config, Worker& worker, const sigset_t& stop_si
     if (sigtimedwait(&stop_signals, nullptr, &pause) > 0 || over) break;
   }
   spdlog::info("shutting down");
-  listeners.SetServing(false);
+  listeners->SetServing(false);
   housekeeper.request_stop();
   return worker.jobs().Shutdown();
 }

@@ -52,14 +52,16 @@ void Call::About(const std::string& task_id, const std::string& session_id) {
 
 absl::Status Call::Finish(absl::Status status) {
   if (member_) {
-    const absl::Status running = member_->job()->Renew();
-    if (begun_ && absl::IsCancelled(status) && !running.ok()) status = running;
+    const absl::Status renewed = member_->job()->Renew();
+    if (begun_ && absl::IsCancelled(status) && Is(renewed, Reason::kJobEnded)) status = renewed;
   }
   if (std::exchange(recorded_, true)) return status;
   event_.Status(status).Number(
       "duration_us",
       static_cast<uint64_t>(std::max<int64_t>(absl::ToInt64Microseconds(absl::Now() - start_), 0)));
-  if (log_ && reserved_) {
+  if (log_ && Is(status, Reason::kRateLimited)) {
+    log_->Skip();  // Or a flood would fill the log as fast as it could call.
+  } else if (log_ && reserved_) {
     log_->Note(std::move(event_));
   } else {
     // It changed nothing, and the log counts it if it has no room.

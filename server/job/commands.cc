@@ -27,12 +27,19 @@ std::string DigestOf(const Command& command) {
   return hash.Finish();
 }
 
+// Not the cause, which may name another session: an agent reads this.
+absl::Status CheckNotQuarantined(Worker& worker) {
+  if (worker.state().CheckNotQuarantined().ok()) return absl::OkStatus();
+  return Error(Reason::kQuarantined, "the worker is quarantined, because a removal could not be ",
+               "confirmed, and runs no commands; take the patch and use another");
+}
+
 // Enlists a command in its job, charges what it uses, and writes its two audit records.
 class Overseer : public RunObserver {
  public:
-  // `member` outlives the command. `memory` and `kept` may be null.
-  Overseer(Member& member, MemoryGate* memory, std::shared_ptr<KeptRun> kept)
-      : member_(member), job_(*member.job()), memory_(memory), kept_(std::move(kept)) {}
+  // The references outlive the command. `kept` may be null.
+  Overseer(Worker& worker, Member& member, std::shared_ptr<KeptRun> kept)
+      : worker_(worker), member_(member), job_(*member.job()), kept_(std::move(kept)) {}
 
   // After OK, Finished must be called.
   absl::Status Enlist(const v1::ExecRequest& request, const Command& command, const char* socket) {
@@ -63,10 +70,11 @@ class Overseer : public RunObserver {
   }
 
   absl::Status Admit(const Deadline& deadline) override {
-    if (memory_ != nullptr) {
+    if (MemoryGate* memory = worker_.memory_gate()) {
       const auto limit = static_cast<int64_t>(member_.shape().resources.memory_bytes());
-      GB_ASSIGN_OR_RETURN(place_, memory_->Admit(limit, deadline));
+      GB_ASSIGN_OR_RETURN(place_, memory->Admit(limit, deadline));
     }
+    GB_RETURN_IF_ERROR(CheckNotQuarantined(worker_));
     const std::lock_guard lock(mutex_);
     return stop_ ? Error(Reason::kCancelled, stop_->reason) : absl::OkStatus();
   }
@@ -168,9 +176,9 @@ class Overseer : public RunObserver {
     return event;
   }
 
+  Worker& worker_;
   Member& member_;
   Job& job_;
-  MemoryGate* const memory_;
   const std::shared_ptr<KeptRun> kept_;
   const std::string id_ = RandomHex(16);
 
@@ -191,15 +199,11 @@ absl::StatusOr<std::shared_ptr<Run>> Launch(Call& call, const v1::ExecRequest& r
     if (kept) kept->Finish(why, false);
     return why;
   };
-  // Not the cause, which may name another session: an agent reads this.
-  if (!call.worker().state().CheckNotQuarantined().ok()) {
-    return refuse(Error(Reason::kQuarantined, "the worker is quarantined, because a removal could ",
-                        "not be confirmed, and runs no commands; take the patch and use another"));
-  }
+  if (const absl::Status status = CheckNotQuarantined(call.worker()); !status.ok())
+    return refuse(status);
   const absl::StatusOr<Session*> session = call.Begin();
   if (!session.ok()) return refuse(session.status());
-  const auto overseer =
-      std::make_shared<Overseer>(*call.member(), call.worker().memory_gate(), kept);
+  const auto overseer = std::make_shared<Overseer>(call.worker(), *call.member(), kept);
   if (const absl::Status status = overseer->Enlist(request, command, call.socket()); !status.ok()) {
     return refuse(status);
   }
@@ -223,6 +227,13 @@ absl::StatusOr<std::shared_ptr<Run>> StartCommand(Call& call, const v1::ExecRequ
     return Error(Reason::kBadRequest,
                  "streamed stdin cannot be repeated; with a request id, put "
                  "stdin in the first message, or write it to a file first");
+  }
+  if (const int64_t most = call.worker().limits().Get(Bound::kKeptOutput);
+      command.max_output_bytes > static_cast<uint64_t>(most)) {
+    return Error(Reason::kOverCeiling,
+                 "with a request id all output is kept, so its limit may be at most ",
+                 FormatBound(Bound::kKeptOutput, most),
+                 "; lower --max-output, or raise the limit `kept_output`");
   }
   call.event().Text("request_id", request.request_id());
   GB_ASSIGN_OR_RETURN(const KeptRuns::Claim claim,

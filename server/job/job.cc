@@ -42,11 +42,13 @@ Job::Job(std::string task_id, state::Job record, std::shared_ptr<audit::Log> log
          state::File& state, const Limits& limits)
     : task_id_(std::move(task_id)),
       unnamed_(record.unnamed()),
+      audit_start_(record.audit_start()),
       log_(std::move(log)),
       state_(state),
       audit_bytes_(limits.Get(Bound::kJobAudit)),
       ended_(record.state() != v1::JOB_STATE_RUNNING),
-      record_(std::move(record)) {
+      record_(std::move(record)),
+      saved_expiry_(FromProto(record_.lease_expire_time())) {
   log_->SetLimit(record_.audit_start() + audit_bytes_);
 }
 
@@ -100,9 +102,10 @@ absl::Status Job::Renew() {
   GB_RETURN_IF_ERROR(CheckRunningLocked());
   const absl::Time expiry = absl::Now() + FromProto(record_.limits().lease());
   *record_.mutable_lease_expire_time() = ToProto(expiry);
-  // The reaper goes by the file. If that cannot be written, the state's Flush tries again.
-  if (expiry > saved_expiry_) SaveLocked().IgnoreError();
-  return absl::OkStatus();
+  absl::Status status = expiry > saved_expiry_ ? SaveLocked() : absl::OkStatus();
+  // The reaper goes by the file, so no lease may run past what that says.
+  if (!status.ok()) *record_.mutable_lease_expire_time() = ToProto(saved_expiry_);
+  return status;
 }
 
 void Job::EndLocked(v1::JobState how, absl::Time when) {
@@ -196,12 +199,14 @@ absl::Status Job::AwaitCommands(const Deadline& deadline) {
 absl::Status Job::SaveLocked() {
   if (forgotten_) return absl::OkStatus();
   const absl::Duration slack = std::min(FromProto(record_.limits().lease()) / 10, absl::Minutes(1));
-  saved_expiry_ = FromProto(record_.lease_expire_time()) + slack;
+  const absl::Time expiry = FromProto(record_.lease_expire_time()) + slack;
   unsaved_ = false;
-  return state_.Change([&](state::State& state) {
+  absl::Status status = state_.Change([&](state::State& state) {
     state::Job& saved = (*state.mutable_jobs())[task_id_] = record_;
-    *saved.mutable_lease_expire_time() = ToProto(saved_expiry_);
+    *saved.mutable_lease_expire_time() = ToProto(expiry);
   });
+  if (status.ok()) saved_expiry_ = expiry;
+  return status;
 }
 
 absl::Status Job::Save() {

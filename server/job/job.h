@@ -29,6 +29,8 @@ class Job {
 
   const std::string& task_id() const { return task_id_; }
   bool unnamed() const { return unnamed_; }
+  // Where its records start in the log, which tells it from its task's other jobs.
+  int64_t audit_start() const { return audit_start_; }
   const std::shared_ptr<audit::Log>& log() const { return log_; }
   // Without its sessions.
   v1::JobStatus Status();
@@ -37,7 +39,7 @@ class Job {
   absl::Status CheckRunning();
   // Lock-free, and may be a moment behind.
   bool ended() const { return ended_; }
-  // Starts the lease anew, unless the job has ended.
+  // Starts the lease anew, unless the job has ended or the state cannot be saved.
   absl::Status Renew();
   // Stops its commands and starts the grace period, unless it has ended already.
   void End(v1::JobState how);
@@ -68,6 +70,7 @@ class Job {
 
   const std::string task_id_;
   const bool unnamed_;
+  const int64_t audit_start_;
   const std::shared_ptr<audit::Log> log_;
   state::File& state_;
   const int64_t audit_bytes_;
@@ -76,7 +79,7 @@ class Job {
   std::mutex mutex_;
   std::condition_variable changed_;
   state::Job record_;
-  absl::Time saved_expiry_ = absl::InfinitePast();
+  absl::Time saved_expiry_;
   bool unsaved_ = true;
   bool forgotten_ = false;
   std::map<std::string, std::function<void(const Stop&)>> commands_;

@@ -74,11 +74,16 @@ absl::Status Jobs::Resume(const audit::Event& posture, const std::vector<std::st
   }
   for (const auto& [id, record] : saved.sessions()) {
     const auto job = jobs_.find(record.created().task_id());
-    if (job == jobs_.end() || record.closing()) continue;
+    if (job == jobs_.end()) continue;
     members_[id] =
         std::make_shared<Member>(job->second, record, nullptr, provider_, state_, policy_.limits);
-    if (std::find(allowed.begin(), allowed.end(), record.image_reference()) == allowed.end())
+    if (!record.closing() &&
+        std::find(allowed.begin(), allowed.end(), record.image_reference()) == allowed.end())
       job->second->End(v1::JOB_STATE_CANCELLED);
+  }
+  // The daemon died between recording a worker's first job and its first session.
+  if (!policy_.shared() && saved.task_id().empty()) {
+    for (const auto& [task_id, job] : jobs_) job->End(v1::JOB_STATE_CANCELLED);
   }
   changed_.notify_all();
   return ForgetOtherSessions(state_, [&](const std::string& id) { return members_.contains(id); });
@@ -175,7 +180,7 @@ absl::StatusOr<std::shared_ptr<Member>> Jobs::Adopt(std::unique_ptr<Session> ses
     DropIfSpentLocked(job);
     return status;
   }
-  archive_.Link(session->id(), task_id);
+  archive_.Link(session->id(), {task_id, job->audit_start()});
   auto member =
       std::make_shared<Member>(job, record, std::move(session), provider_, state_, policy_.limits);
   members_[member->id()] = member;
@@ -215,9 +220,10 @@ absl::StatusOr<std::string> Jobs::TaskOf(const std::string& task_id,
   if (!session_id.empty()) {
     GB_RETURN_IF_ERROR(CheckSessionId(session_id));
     const absl::StatusOr<std::shared_ptr<Member>> member = FindMember(session_id);
-    GB_ASSIGN_OR_RETURN(std::string task,
-                        member.ok() ? (*member)->job()->task_id() : archive_.TaskOf(session_id));
-    if (task_id.empty() || task_id == task) return task;
+    GB_ASSIGN_OR_RETURN(const audit::Origin origin, member.ok()
+                                                        ? audit::Origin{(*member)->job()->task_id()}
+                                                        : archive_.OriginOf(session_id));
+    if (task_id.empty() || task_id == origin.task_id) return origin.task_id;
     return Error(Reason::kBadRequest, "the session is not of the task ", Quoted(task_id),
                  "; name only one of the two");
   }
@@ -231,9 +237,16 @@ absl::StatusOr<std::string> Jobs::TaskOf(const std::string& task_id,
   return bound;
 }
 
-absl::StatusOr<std::shared_ptr<Job>> Jobs::FindJob(const std::string& task_id) {
+absl::StatusOr<std::shared_ptr<Job>> Jobs::FindJob(const std::string& task_id,
+                                                   const std::string& session_id) {
   const std::lock_guard lock(mutex_);
-  if (const auto found = jobs_.find(task_id); found != jobs_.end()) return found->second;
+  if (const auto found = jobs_.find(task_id); found != jobs_.end()) {
+    if (session_id.empty() || members_.contains(session_id)) return found->second;
+    const absl::StatusOr<audit::Origin> origin = archive_.OriginOf(session_id);
+    if (origin.ok() && origin->start == found->second->audit_start()) return found->second;
+    return Error(Reason::kJobNotFound,
+                 "the session's job is gone, and its task has a newer one; name that by --task-id");
+  }
   return Error(Reason::kJobNotFound,
                task_id.empty() ? "this worker has no job"
                                : "the task " + Quoted(task_id) + " has no job here",
@@ -310,7 +323,8 @@ absl::StatusOr<v1::FinishJobResponse> Jobs::Finish(const v1::FinishJobRequest& r
                                                    const Deadline& deadline) {
   GB_ASSIGN_OR_RETURN(const std::string task_id, TaskOf(request.task_id(), request.session_id()));
   v1::FinishJobResponse response;
-  if (const absl::StatusOr<std::shared_ptr<Job>> found = FindJob(task_id); found.ok()) {
+  if (const absl::StatusOr<std::shared_ptr<Job>> found = FindJob(task_id, request.session_id());
+      found.ok()) {
     const std::shared_ptr<Job>& job = *found;
     job->End(request.cancel() ? v1::JOB_STATE_CANCELLED : v1::JOB_STATE_FINISHED);
     if (request.remove_now()) {
@@ -346,11 +360,13 @@ bool Jobs::Unused() {
 }
 
 void Jobs::Tidy() {
+  for (const std::shared_ptr<Member>& member : Members()) {
+    if (member->record().closing()) CloseMember(member, "begun by an earlier daemon").IgnoreError();
+  }
   for (const std::shared_ptr<Job>& job : All()) {
     job->Save().IgnoreError();  // The state logs a failure, and tries again.
     // The ledger hears of a failure.
     if (job->GraceIsOver()) Remove(job, "the grace period is over").IgnoreError();
-    if (!job->ended()) continue;
     const std::lock_guard lock(mutex_);
     DropIfSpentLocked(job);
   }

@@ -40,7 +40,9 @@ class Jobs {
   std::vector<std::shared_ptr<Member>> Members(const Job* job = nullptr);
   // The task that a request means: see jobs.proto. Empty on a worker that has had none.
   absl::StatusOr<std::string> TaskOf(const std::string& task_id, const std::string& session_id);
-  absl::StatusOr<std::shared_ptr<Job>> FindJob(const std::string& task_id);
+  // With a session, only the job that it was of: a task id can be used again.
+  absl::StatusOr<std::shared_ptr<Job>> FindJob(const std::string& task_id,
+                                               const std::string& session_id);
   v1::JobStatus StatusOf(Job& job);
 
   absl::StatusOr<v1::CloseSessionResponse> Close(const std::string& session_id);

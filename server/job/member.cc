@@ -33,7 +33,8 @@ absl::StatusOr<Session*> Member::Open() {
   if (open_) return session_.get();
   const std::lock_guard lock(mutex_);
   if (open_) return session_.get();
-  if (closing_) return Error(Reason::kSessionNotFound, "the session is closed; create a new one");
+  if (closing_ || record_.closing())
+    return Error(Reason::kSessionNotFound, "the session is closed; create a new one");
   if (!session_) {
     const v1::CreateSessionResponse& created = record_.created();
     GB_ASSIGN_OR_RETURN(session_,

@@ -33,7 +33,7 @@ class Member {
 
   // As Session::Close, but a repeat gives the first call's result.
   absl::Status Close(absl::string_view cause);
-  bool closing() const { return closing_; }
+  bool closing() const { return closing_ || record_.closing(); }
   // Infinite until Close has returned.
   absl::Time close_time() const { return absl::FromUnixMicros(closed_micros_); }
 

@@ -18,6 +18,12 @@ namespace {
 // All that a retry must repeat. It may well have uploaded the source again.
 std::string DigestOf(v1::CreateSessionRequest request) {
   request.clear_source_id();
+  // An empty message means the same as none.
+  request.mutable_resources();
+  v1::JobLimits& job = *request.mutable_job_limits();
+  for (auto* time :
+       {job.mutable_time(), job.mutable_lease(), job.mutable_grace(), job.mutable_cpu_time()})
+    time->DiscardUnknownFields();
   return Sha256Hex(request.SerializeAsString());
 }
 
@@ -69,8 +75,8 @@ absl::Status Worker::Resume() {
   const audit::Event posture = PostureEvent(CheckPosture(false));
   archive_.WorkerLog()->Note(posture);
   GB_RETURN_IF_ERROR(jobs_.Resume(posture, Allowlist()));
+  resuming_ = true;
   Tick();
-  Tidy();
   return absl::OkStatus();
 }
 
@@ -117,6 +123,11 @@ audit::Event Worker::PostureEvent(const Posture& posture) {
 }
 
 v1::GetCapabilitiesResponse Worker::Capabilities(bool recheck) {
+  {
+    // Whoever waits for a new daemon asks this, and expects its predecessor's containers gone.
+    std::unique_lock lock(mutex_);
+    resumed_.wait_for(lock, std::chrono::seconds(20), [&] { return !resuming_; });
+  }
   return Describe(CheckPosture(recheck));
 }
 
@@ -325,7 +336,7 @@ void Worker::Tidy() {
   absl::Status status = CheckPosture(false).verdict;
   for (const std::shared_ptr<Member>& member :
        status.ok() ? jobs_.Members() : std::vector<std::shared_ptr<Member>>()) {
-    const absl::Status opened = member->Open().status();
+    const absl::Status opened = member->closing() ? absl::OkStatus() : member->Open().status();
     if (!opened.ok())
       spdlog::warn("cannot take up {} yet: {}", member->id(), std::string(opened.message()));
     status.Update(opened);
@@ -336,6 +347,9 @@ void Worker::Tidy() {
     next_sweep_ = absl::Now() + absl::Seconds(30);
     Sweep();
   }
+  const std::lock_guard lock(mutex_);
+  resuming_ = false;
+  resumed_.notify_all();
 }
 
 }  // namespace glovebox::server

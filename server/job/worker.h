@@ -18,7 +18,8 @@ class Worker {
  public:
   Worker(Policy policy, Provider& provider, state::File& state, audit::Archive& archive);
 
-  // Takes up what an earlier daemon left, and removes the rest. Call it once, before serving.
+  // Takes up an earlier daemon's jobs. Call it once, before serving. Their containers are left to
+  // Tidy, so that no lease runs out while its renewals find no one listening.
   absl::Status Resume();
 
   const Limits& limits() const { return policy_.limits; }
@@ -77,6 +78,8 @@ class Worker {
 
   std::mutex mutex_;
   absl::Status verdict_;
+  bool resuming_ = false;  // Until the first Tidy ends.
+  std::condition_variable resumed_;
   std::map<std::pair<std::string, std::string>, Creation> creations_;  // By task and request id.
 
   Jobs jobs_;  // Last, so that its commands end before the rest goes.

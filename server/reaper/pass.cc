@@ -32,10 +32,10 @@ class Pass {
                         engine_.List(engine::Kind::kVolume, {{kSessionLabel, ""}}));
     resources.insert(resources.end(), volumes.begin(), volumes.end());
     GB_ASSIGN_OR_RETURN(has_daemon_, folder_.HasDaemon());
-    absl::StatusOr<state::State> state = folder_.Load();
-    if (!absl::IsNotFound(state.status())) {
-      GB_ASSIGN_OR_RETURN(state_, std::move(state));
-    }
+    // With no state to go by, only what is past its own label goes.
+    const absl::StatusOr<state::State> state = folder_.Load();
+    state_ = state.value_or(state::State());
+    if (!absl::IsNotFound(state.status())) status_ = state.status();
 
     std::map<std::pair<std::string, std::string>, Group> groups;  // By session and owner.
     for (engine::Resource& resource : resources) {
@@ -47,7 +47,7 @@ class Pass {
     }
     for (const auto& [key, group] : groups) Reap(key.first, group);
     for (const auto& [id, doubt] : state_.quarantine()) Settle(id, doubt);
-    if (!has_daemon_) PruneFiles();
+    if (state.ok() && !has_daemon_) PruneFiles();
     return status_;
   }
 

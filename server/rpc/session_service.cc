@@ -155,7 +155,7 @@ class SessionService final : public v1::SessionService::Service {
   absl::StatusOr<std::shared_ptr<Job>> FindJob(Rpc& call, const Request& request) {
     GB_ASSIGN_OR_RETURN(const std::string task_id,
                         jobs_.TaskOf(request.task_id(), request.session_id()));
-    GB_ASSIGN_OR_RETURN(std::shared_ptr<Job> job, jobs_.FindJob(task_id));
+    GB_ASSIGN_OR_RETURN(std::shared_ptr<Job> job, jobs_.FindJob(task_id, request.session_id()));
     call.About(task_id, "");
     return job;
   }
@@ -180,7 +180,12 @@ class SessionService final : public v1::SessionService::Service {
       return (session->*method)(request, call.deadline(), [&](Response part) {
         if (!writer->Write(part)) return CallerGone();
         (part.*content)()->clear();
-        if (std::exchange(first, false)) call.event().Message("response", part);
+        if (!std::exchange(first, false)) return absl::OkStatus();
+        Response brief;  // In place of one whose lists are too long to record.
+        brief.set_sha256(part.sha256());
+        brief.set_size(part.size());
+        call.event().Message("response",
+                             part.ByteSizeLong() <= audit::kMaxMessageBytes ? part : brief);
         return absl::OkStatus();
       });
     });

@@ -230,15 +230,18 @@ class ToolService final : public v1::ToolService::Service {
  private:
   absl::StatusOr<Command> Check(Rpc& call, const v1::ExecRequest& request) {
     GB_RETURN_IF_ERROR(call.JoinAsTool(request.session_id()));
-    // For a call that starts nothing; one that does has records of its own.
+    // For a call that starts nothing; one that does has records of its own, with all of it.
     const auto& argv = request.raw_argv().empty() ? request.argv() : request.raw_argv();
-    call.event().Texts("argv", {argv.begin(), argv.end()});
+    std::vector<std::string> start;
+    for (int i = 0; i < std::min(argv.size(), 16); ++i) start.push_back(argv[i].substr(0, 256));
+    call.event().Texts("argv", start);
     return ToCommand(request, call.member()->shape(), limits_);
   }
 
   template <typename Request>
   absl::StatusOr<Session*> Begin(Rpc& call, Request& request) {
     GB_RETURN_IF_ERROR(call.JoinAsTool(request.session_id()));
+    request.DiscardUnknownFields();  // Padding would make it too large to record.
     call.event().Message("request", request);
     GB_RETURN_IF_ERROR(Complete(request, limits_));
     return call.Begin();

@@ -73,8 +73,6 @@ TEST_CASE(
   for (const auto& [kind, count] : calls) {
     for (int nth = 0; nth < count; ++nth, ++turn) {
       for (const auto& [fault, name] : faults) {
-        // A short run still spoils every call, each with the next fault in rotation.
-        if (!FullRun() && static_cast<int>(fault) != 1 + turn % 4) continue;
         INFO("call " << nth + 1 << " of `" << kind << "` " << name);
         WholeJob job;
         std::optional<Saboteur> saboteur(std::in_place, proxy, kind, nth, fault);

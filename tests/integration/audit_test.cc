@@ -1,4 +1,5 @@
 // What the audit records, what it withholds, and what happens when it cannot be written.
+#include <pty.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -30,7 +31,10 @@ TEST_CASE("The audit has every call, the posture and the waivers, and no value o
   exec.set_stdin("saffron");
   Must(agent->Exec(exec));
   Must(box.Write("note", "turquoise"));
-  Must(box.Read("note"));
+  auto padded = box.For<v1::ReadFileRequest>();
+  padded.set_raw_path("note");
+  padded.GetReflection()->MutableUnknownFields(&padded)->AddLengthDelimited(999, Noise(300'000));
+  Must(agent->ReadFile(padded));
   CheckError(box.Read(forged), Reason::kPathNotFound);
   CHECK(daemon.Cli({"grep", box.id(), "turq"}).status == 0);
   CHECK(daemon.Cli({"glob", box.id(), "n*"}).status == 0);
@@ -76,6 +80,7 @@ TEST_CASE("The audit has every call, the posture and the waivers, and no value o
              Contains("UploadSource") && Contains("ExportAudit"));
 
   const std::string shown = daemon.Cli({"audit", "show", file}).out;
+  CHECK_THAT(shown, Contains("ReadFile from agent, 'note': 9 bytes"));
   CHECK(shown == daemon.Cli({"audit", "show", box.id()}).out);
   CHECK_THAT(shown, Contains("$ sh -c 'cat; echo $COLOUR") && Contains("exited, status 4") &&
                         Contains("x\\n12:00:00.000"));
@@ -102,6 +107,9 @@ TEST_CASE("Promise 6: what cannot be recorded does not run, and the patch can st
   INFO(cause);
   const Daemon daemon({.more = cause == "disk" ? "" : "[limits]\n" + cause + " = '64K'"});
   const Sandbox box(daemon.client());
+  v1::CreateSessionRequest same_job;
+  same_job.set_task_id(box.id());
+  const Sandbox spare(daemon.client(), {}, same_job);
   box.Out("echo before > recorded");
   const auto limit_files = [&](rlim_t bytes) {
     const rlimit limit{bytes, RLIM_INFINITY};
@@ -120,13 +128,32 @@ TEST_CASE("Promise 6: what cannot be recorded does not run, and the patch can st
   CHECK_THAT(Must(box.Diff()).patch(), Contains("+before") && !Contains("unrecorded"));
 
   if (cause == "disk") {
+    INFO("no head vouches for a log that lacks its latest records");
+    CHECK(Must(daemon.client().CloseSession(spare.id())).audit_head().empty());
     limit_files(RLIM_INFINITY);
     box.Out("true");
   }
   Must(daemon.client().CloseSession(box.id()));
   const std::string log = AuditText(daemon.client(), box.id());
-  CHECK(Records(log, "sandbox_closed").size() == 1);
+  CHECK(Records(log, "sandbox_closed").back().at("sandbox_id") == box.id());
   CHECK_THAT(log, Contains("\"unrecorded\":"));
+}
+
+TEST_CASE("A terminal gets a command's output as text, and a pipe gets its bytes", "[audit]") {
+  const Daemon& daemon = SharedDaemon();
+  const Sandbox box(daemon.client());
+  const std::string script =
+      R"(printf 'a\033[2J\rb\r'; sleep 0.1; printf '\ncaf\303'; sleep 0.1; printf '\251\n')";
+  CHECK(daemon.Cli({"exec", box.id(), "--", "sh", "-c", script}).out ==
+        "a\x1b[2J\rb\r\ncaf\u00e9\n");
+  int screen = -1;
+  int terminal = -1;
+  REQUIRE(openpty(&screen, &terminal, nullptr, nullptr, nullptr) == 0);
+  const std::array<Fd, 2> owned = {Fd(screen), Fd(terminal)};
+  CHECK(daemon.StartCli({"exec", box.id(), "--", "sh", "-c", script}, terminal).Wait() == 0);
+  std::string shown;
+  while (std::count(shown.begin(), shown.end(), '\n') < 2) shown += Must(ReadSome(screen));
+  CHECK(shown == "a\\x1b[2J\\rb\r\ncaf\u00e9\r\n");
 }
 
 TEST_CASE("A log is kept while its job lasts, and for its retention afterwards", "[audit]") {

@@ -201,6 +201,11 @@ TEST_CASE("finish ends one task only, and a single-job worker then stays ended",
   CHECK_FALSE(Must(shared.FinishJob(finish)).has_job());
   CheckError(mine.Diff(), Reason::kSessionNotFound);
   Must(others.Diff());
+  INFO("a session of the earlier job does not name the task's next one");
+  const Sandbox rerun(shared, {}, request);
+  CHECK_FALSE(Must(shared.FinishJob(mine.For<v1::FinishJobRequest>())).has_job());
+  CheckError(shared.RenewLease(mine.For<v1::RenewLeaseRequest>()), Reason::kJobNotFound, "newer");
+  rerun.Out("true");
 
   Daemon single({.waivers = kHostWaivers, .root_keys = "exit_after_job = false"});
   Must(single.Create(others.repo(), request));

@@ -82,6 +82,33 @@ TEST_CASE("A command dies at its timeout even if its daemon hangs", "[recovery]"
   CHECK(Must(command.get()).outcome() == v1::OUTCOME_TIMED_OUT);
 }
 
+TEST_CASE("A close that a crash cut short is finished, or else is not claimed", "[recovery]") {
+  EngineProxy proxy;
+  Daemon daemon({.engine = proxy.address(), .engine_keys = "call_timeout = 2"});
+  const Sandbox box(daemon.client());
+  const Sandbox live(daemon.client());
+  proxy.SetHook([pid = daemon.pid()](EngineProxy::Call& call) -> std::optional<std::string> {
+    if (!call.line.starts_with("DELETE")) return std::nullopt;
+    kill(pid, SIGKILL);
+    return "";
+  });
+  CheckError(daemon.client().CloseSession(box.id()), Reason::kDaemonUnavailable);
+  proxy.SetHook([](EngineProxy::Call&) { return ""; });
+  daemon.Stop(SIGKILL);
+  daemon.Start();
+  CheckError(daemon.client().CloseSession(box.id()), Reason::kRemovalUnconfirmed);
+
+  INFO("and a container that cannot be removed keeps no one from another session's patch");
+  proxy.SetHook([stuck = Containers(live.id()).at(0).name](EngineProxy::Call& call) {
+    if (absl::StrContains(call.line, stuck)) call.fault = EngineProxy::Fault::kFail;
+    return std::nullopt;
+  });
+  Must(live.Diff());
+  proxy.SetHook(nullptr);
+  Must(daemon.client().CloseSession(box.id()));
+  CHECK(Resources({{"ai.codenib.sandbox", box.id()}}).empty());
+}
+
 TEST_CASE("A session whose volumes have gone is reported lost, not empty", "[recovery]") {
   Daemon daemon;
   const Sandbox box(daemon.client());

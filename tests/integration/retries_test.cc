@@ -87,7 +87,8 @@ TEST_CASE(
 TEST_CASE("A command with a request id is killed by that id, and its kept output is bounded",
           "[retries]") {
   const Daemon daemon(
-      {.more = "[limits]\nkept_output = '1M'\nparallel_commands = 1\nqueue_wait = 3"});
+      {.more =
+           "[limits]\nkept_output = '1M'\noutput = '1M'\nparallel_commands = 1\nqueue_wait = 3"});
   client::Client& client = daemon.client();
   const Sandbox box(client);
   const Sleeper sleeper;
@@ -103,6 +104,9 @@ TEST_CASE("A command with a request id is killed by that id, and its kept output
   CHECK(Must(running.get()).outcome() == v1::OUTCOME_CANCELLED);
   CHECK_FALSE(Must(client.CancelCommand(box.id(), "long")).was_running());
 
+  v1::ExecRequest unbounded = big;
+  unbounded.set_max_output_bytes(2 << 20);
+  CheckError(client.Exec(unbounded), Reason::kOverCeiling, "`kept_output`");
   const v1::ExecResponse cut = Must(client.Exec(big));
   CHECK(cut.stdout().size() == 65536);
   CHECK(cut.stdout_dropped_bytes() == 700000 - 65536);

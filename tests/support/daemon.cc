@@ -71,8 +71,11 @@ void Daemon::Start() {
                                      -1,
                                      log.get(),
                                      log.get()}));
+  // gRPC shuts down with its last channel, which can take five seconds. So one stays open.
+  [[maybe_unused]] static const auto* const kIdle =
+      Must(client::Client::Connect({address()})).release();
   if (!client_) client_ = Must(client::Client::Connect({address()}));
-  const bool answers = Eventually([&] { return client_->ListSessions().ok(); });
+  const bool answers = Eventually([&] { return client_->GetCapabilities().ok(); });
   INFO(Log());
   REQUIRE(answers);
 }

@@ -101,7 +101,7 @@ TEST_CASE("Sizes and durations are read as people type them", "[base]") {
 
 TEST_CASE("Frames survive a split at any byte", "[wire]") {
   using wire::FrameType;
-  CHECK(wire::EncodeFrame(FrameType::kStdout, "hi") == "\6\0\0\0\2hi"s);
+  CHECK(wire::EncodeFrame(FrameType::kStdout, "hi") == "\7\0\0\0\2hi"s);
   const std::string stream = "\6\0\0\0\2hi\4\0\0\0\0\7\0\0\1\1"s + std::string(257, '\0');
   for (size_t cut = 0; cut <= stream.size(); ++cut) {
     wire::FrameReader reader;
@@ -118,7 +118,7 @@ TEST_CASE("Frames survive a split at any byte", "[wire]") {
 
 TEST_CASE("A malformed or oversized frame is refused from its header", "[wire]") {
   for (const std::string& header :
-       {"\0\0\0\0\0"s, "\x0C\0\0\0\0"s, "\xFF\0\0\0\0"s, "\6\0\x40\0\1"s, "\6\xFF\xFF\xFF\xFF"s}) {
+       {"\0\0\0\0\0"s, "\x0E\0\0\0\0"s, "\xFF\0\0\0\0"s, "\6\0\x40\0\1"s, "\6\xFF\xFF\xFF\xFF"s}) {
     wire::FrameReader reader;
     reader.Feed(header);
     CheckError(reader.Next(), Reason::kContainerFailed, "malformed");
