@@ -7,10 +7,12 @@ gb_proto_library(gb_wire_messages ROOT ${PROJECT_SOURCE_DIR}
 gb_library(gb_wire SOURCES wire/frames.cc wire/observe.cc DEPS gb_base gb_wire_messages)
 
 gb_library(gb_repo
-  SOURCES repo/admission.cc repo/bundle.cc repo/diff.cc repo/fingerprint.cc repo/git.cc
-          repo/ignore.cc repo/materialise.cc repo/pack.cc repo/scan.cc repo/snapshot.cc
-          repo/stat_cache.cc repo/tree.cc
-  DEPS gb_base gb_messages PkgConfig::GIT2 LibArchive::LibArchive)
+  SOURCES repo/admission.cc repo/apply.cc repo/attributes.cc repo/blobs.cc repo/bundle.cc
+          repo/data_only.cc repo/diff.cc repo/fingerprint.cc repo/git.cc repo/git_folder.cc
+          repo/git_program.cc repo/ignore.cc repo/lfs.cc repo/local.cc repo/materialise.cc
+          repo/pack.cc repo/scan.cc repo/snapshot.cc repo/source.cc repo/stat_cache.cc repo/tree.cc
+          repo/work_tree.cc
+  DEPS gb_base gb_messages PkgConfig::GIT2 LibArchive::LibArchive ZLIB::ZLIB)
 
 gb_library(gb_sandbox
   SOURCES sandbox/environment.cc sandbox/limits.cc sandbox/output.cc sandbox/waivers.cc
@@ -35,8 +37,9 @@ target_link_libraries(glovebox-init PRIVATE gb_options
   -static-pie -Wl,--gc-sections -s -Wl,--start-group ${INIT_STATIC_LDFLAGS} -Wl,--end-group)
 
 gb_library(gb_toolbox
-  SOURCES toolbox/artifacts.cc toolbox/dispatcher.cc toolbox/files.cc toolbox/resolver.cc
-          toolbox/search.cc toolbox/store.cc
+  SOURCES toolbox/artifacts.cc toolbox/baseline.cc toolbox/checkpoints.cc toolbox/copy_folder.cc
+          toolbox/dispatcher.cc toolbox/files.cc toolbox/patches.cc toolbox/resolver.cc
+          toolbox/search.cc
   DEPS gb_repo gb_wire)
 add_executable(glovebox-toolbox toolbox/main.cc)
 target_link_libraries(glovebox-toolbox PRIVATE gb_toolbox)
@@ -46,7 +49,7 @@ set_target_properties(glovebox-init glovebox-toolbox PROPERTIES
 set(image ${GLOVEBOX_GUEST_DIR}/toolbox.tar)
 set(builder ${PROJECT_SOURCE_DIR}/deploy/images/toolbox.py)
 add_custom_command(OUTPUT ${image} ${image}.sha256
-  COMMAND ${PYTHON} -I ${builder} $<TARGET_FILE:glovebox-toolbox> ${RIPGREP} ${image}
-  DEPENDS glovebox-toolbox ${builder} ${RIPGREP}
+  COMMAND ${PYTHON} -I ${builder} ${image} $<TARGET_FILE:glovebox-toolbox> ${RIPGREP} ${GIT}
+  DEPENDS glovebox-toolbox ${builder} ${RIPGREP} ${GIT}
   COMMENT "Building the toolbox image")
 add_custom_target(toolbox-image ALL DEPENDS ${image})

@@ -3,7 +3,8 @@ gb_library(gb_client SOURCES lib/client.cc lib/connection.cc lib/lease_keeper.cc
 gb_library(gb_timeline SOURCES source/timeline.cc
   DEPS gb_base absl::str_format nlohmann_json::nlohmann_json)
 gb_library(gb_source
-  SOURCES source/audit.cc source/checkout.cc source/image_archive.cc source/verify.cc
+  SOURCES source/artifacts.cc source/audit.cc source/branch.cc source/checkout.cc source/copy_in.cc
+          source/image_archive.cc source/local_source.cc source/verify.cc
   DEPS gb_client gb_repo gb_timeline)
 
 gb_library(gb_worker
@@ -11,8 +12,9 @@ gb_library(gb_worker
           worker/vm_folder.cc
   DEPS gb_source)
 
-add_executable(glovebox cli/audit_commands.cc cli/daemon_commands.cc cli/file_commands.cc
-  cli/interrupts.cc cli/invocation.cc cli/job_commands.cc cli/main.cc cli/result_commands.cc
-  cli/session_commands.cc cli/terminal.cc cli/worker_commands.cc)
+add_executable(glovebox cli/artifact_commands.cc cli/audit_commands.cc cli/daemon_commands.cc
+  cli/file_commands.cc cli/flags.cc cli/interrupts.cc cli/invocation.cc cli/job_commands.cc
+  cli/main.cc cli/patch_commands.cc cli/session_commands.cc cli/terminal.cc cli/worker_commands.cc
+  cli/workspace_commands.cc)
 target_link_libraries(glovebox PRIVATE gb_worker absl::str_format CLI11::CLI11)
 set_property(SOURCE cli/main.cc PROPERTY COMPILE_DEFINITIONS GLOVEBOX_VERSION="${PROJECT_VERSION}")

@@ -7,7 +7,8 @@ gb_library(gb_state SOURCES state/file.cc state/folder.cc
   DEPS gb_sandbox gb_state_messages spdlog::spdlog)
 gb_library(gb_job
   SOURCES job/admission.cc job/call.cc job/commands.cc job/job.cc job/jobs.cc job/kept_runs.cc
-          job/member.cc job/requests.cc job/resume.cc job/uploads.cc job/worker.cc
+          job/member.cc job/requests.cc job/resume.cc job/sources.cc job/uploads.cc
+          job/worker.cc
   DEPS gb_audit gb_state)
 gb_library(gb_rpc SOURCES rpc/calls.cc rpc/open_calls.cc rpc/session_service.cc rpc/tool_service.cc
   DEPS gb_job gb_text gb_services)

@@ -26,7 +26,8 @@ target_link_libraries(print_path PRIVATE gb_options -static)
 add_executable(integration_tests integration/audit_test.cc integration/cli_test.cc
   integration/commands_test.cc integration/concurrency_test.cc integration/confinement_test.cc
   integration/daemon_test.cc integration/gates_test.cc integration/jobs_test.cc
-  integration/recovery_test.cc integration/results_test.cc integration/retries_test.cc)
+  integration/recovery_test.cc integration/results_test.cc integration/retries_test.cc
+  integration/workspace_test.cc)
 target_link_libraries(integration_tests PRIVATE gb_test_main gb_test_daemon gb_docker)
 add_dependencies(integration_tests print_path)
 add_test(NAME integration COMMAND integration_tests --min-duration 5)
@@ -39,9 +40,9 @@ add_executable(soak_test faults/soak_test.cc)
 target_link_libraries(soak_test PRIVATE gb_test_main gb_test_daemon)
 add_test(NAME soak COMMAND soak_test)
 
-add_executable(latency_bench bench/latency.cc)
-target_link_libraries(latency_bench PRIVATE gb_test_main gb_test_daemon absl::str_format)
-add_test(NAME bench COMMAND latency_bench)
+add_executable(benchmarks bench/large_tree.cc bench/latency.cc)
+target_link_libraries(benchmarks PRIVATE gb_test_main gb_test_daemon absl::str_format)
+add_test(NAME bench COMMAND benchmarks)
 
 add_test(NAME demo COMMAND ${PROJECT_SOURCE_DIR}/dev demo)
 

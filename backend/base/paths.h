@@ -14,6 +14,8 @@ inline constexpr char kWorkspacePath[] = "/workspace";
 inline constexpr char kHomePath[] = "/home/glovebox";
 inline constexpr char kTmpPath[] = "/tmp";
 inline constexpr char kStorePath[] = "/store";
+// Where a container that imports a source finds it.
+inline constexpr char kImportPath[] = "/import";
 inline constexpr int kSandboxUid = 65532;
 
 inline constexpr size_t kMaxPathBytes = 4096;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -96,6 +97,11 @@ absl::StatusOr<ProcessResult> RunProcess(ProcessSpec spec, absl::string_view inp
   spec.err = err.get();
   GB_ASSIGN_OR_RETURN(Subprocess child, Subprocess::Start(spec));
   out.write.Close();
+  for (const auto& [resource, most] :
+       {std::pair{RLIMIT_DATA, spec.data_bytes}, {RLIMIT_CPU, spec.cpu_seconds}}) {
+    // It fails only if the program has ended, or has a lower limit already.
+    if (const rlimit limit{most, most}; most != 0) prlimit(child.pid(), resource, &limit, nullptr);
+  }
 
   ProcessResult result;
   const ByteSink keep = [&](absl::string_view part) {

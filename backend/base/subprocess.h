@@ -20,6 +20,9 @@ struct ProcessSpec {
   int out = -1;
   int err = -1;
   std::vector<int> inherit = {};  // Further descriptors that it gets, under the same numbers.
+  // Limits that RunProcess sets as soon as the program has started. Zero sets none.
+  uint64_t data_bytes = 0;
+  uint64_t cpu_seconds = 0;
 };
 
 // Owns a child process: destruction kills and reaps it. Not thread-safe.

@@ -52,10 +52,12 @@ absl::StatusOr<std::unique_ptr<Container>> Launcher::Start(const ContainerSpec& 
 }
 
 absl::StatusOr<std::unique_ptr<Container>> Launcher::Launch(Role role,
-                                                            std::vector<Finding>* findings) {
+                                                            std::vector<Finding>* findings,
+                                                            const Import& import) {
   // An engine that is down is found here, while there is still nothing to be unsure about.
   if (host_.recheck) GB_RETURN_IF_ERROR(host_.recheck());
-  const ContainerSpec spec = NewContainer(options_, host_, role, session_id_, shape_);
+  ContainerSpec spec = NewContainer(options_, host_, role, session_id_, shape_);
+  spec.import = import;
   std::vector<Finding> unwanted;
   absl::StatusOr<std::unique_ptr<Container>> container =
       Start(spec, findings != nullptr ? *findings : unwanted);

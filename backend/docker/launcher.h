@@ -40,7 +40,8 @@ class Launcher {
   absl::StatusOr<std::vector<engine::Resource>> FindInherited();
   // A failure removes the container again. `findings`, if given, gets what was observed.
   absl::StatusOr<std::unique_ptr<Container>> Launch(Role role,
-                                                    std::vector<Finding>* findings = nullptr);
+                                                    std::vector<Finding>* findings = nullptr,
+                                                    const Import& import = {});
 
   // These are OK only once the engine confirms the removal. Otherwise they tell the ledger.
   absl::Status Remove(const std::string& container_name);

@@ -60,11 +60,11 @@ class DockerProvider : public Provider {
     return StartSession(std::move(launcher), queue_);
   }
 
-  absl::StatusOr<std::unique_ptr<Session>> Reopen(const std::string& session_id, Shape shape,
-                                                  Baseline baseline) override {
+  absl::StatusOr<std::unique_ptr<Session>> Reopen(const std::string& session_id,
+                                                  Shape shape) override {
     GB_RETURN_IF_ERROR(CheckPosture(false).verdict);
     GB_ASSIGN_OR_RETURN(Launcher launcher, NewLauncher(session_id, std::move(shape)));
-    return ReopenSession(std::move(launcher), queue_, baseline);
+    return ReopenSession(std::move(launcher), queue_);
   }
 
   absl::StatusOr<std::set<std::string>> SessionsWithResources() override {

@@ -2,6 +2,7 @@
 
 #include <future>
 #include <list>
+#include <shared_mutex>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/strip.h"
@@ -26,14 +27,13 @@ auto PartsTo(Message header, std::string* (Message::*content)(), const MessageSi
 
 class DockerSession : public Session {
  public:
-  DockerSession(Launcher launcher, WorkQueue& queue, std::string baseline_tree = "")
+  DockerSession(Launcher launcher, WorkQueue& queue)
       : launcher_(std::move(launcher)),
         limits_(launcher_.options().limits),
         pool_(launcher_, queue),
         files_(launcher_, Role::kFiles, limits_.Time(Bound::kFileTimeout)),
         store_(launcher_, Role::kStore, limits_.Time(Bound::kStoreTimeout)),
-        workspace_(limits_.Get(Bound::kParallelCommands)),
-        baseline_tree_(std::move(baseline_tree)) {}
+        workspace_(limits_.Get(Bound::kParallelCommands)) {}
   ~DockerSession() override {
     if (!closed_) DockerSession::Close().IgnoreError();  // The ledger hears of a failure.
   }
@@ -61,28 +61,28 @@ class DockerSession : public Session {
   const std::string& id() const override { return launcher_.session_id(); }
   const Shape& shape() const override { return launcher_.shape(); }
 
-  absl::StatusOr<Baseline> Bind(const Source& source, const Deadline& deadline) override {
+  absl::StatusOr<v1::CreateSessionResponse> Bind(const Source& source,
+                                                 const Deadline& deadline) override {
     wire::Request request;
-    while (true) {
+    while (source.pack) {
       GB_ASSIGN_OR_RETURN(*request.mutable_pack()->mutable_data(), source.pack());
       if (request.pack().data().empty()) break;
       GB_RETURN_IF_ERROR(store_.Call(request, deadline).status());
     }
     wire::Bind& bind = *request.mutable_bind();
-    bind.set_commit(source.commit);
-    for (const std::string& path : source.fingerprint_excludes) bind.add_fingerprint_excludes(path);
+    *bind.mutable_request() = source.request;
     bind.set_max_entries(static_cast<uint64_t>(limits_.Get(Bound::kSourceEntries)));
     bind.set_max_bytes(static_cast<uint64_t>(limits_.Get(Bound::kSource)));
-    GB_ASSIGN_OR_RETURN(const wire::Response response, store_.Call(request, deadline));
-    const wire::Bound& bound = response.bound();
-    if (!IsHex(bound.tree(), 40) ||
-        !IsHex(absl::StripPrefix(bound.fingerprint(), "sha256-v2:"), 64)) {
+    bind.set_max_checkpoints(static_cast<uint64_t>(limits_.Get(Bound::kCheckpoints)));
+    GB_ASSIGN_OR_RETURN(const wire::Response response, Fill(source, request, deadline));
+    const std::string& fingerprint = response.bound().source_fingerprint();
+    if ((source.parent == nullptr && !IsHex(response.bound().baseline_tree(), 40)) ||
+        (!fingerprint.empty() && !IsHex(absl::StripPrefix(fingerprint, "sha256-v2:"), 64))) {
       return Nonsense();
     }
-    baseline_tree_ = bound.tree();
     // No session exists until a container of its own image and limits has passed the gates.
     GB_RETURN_IF_ERROR(pool_.AwaitReady(deadline));
-    return Baseline{bound.tree(), bound.fingerprint(), bound.file_count()};
+    return response.bound();
   }
 
   absl::StatusOr<std::shared_ptr<Run>> Start(Command command,
@@ -158,11 +158,11 @@ class DockerSession : public Session {
   absl::Status GetDiff(const v1::GetDiffRequest& diff, const Deadline& deadline,
                        const MessageSink<v1::GetDiffResponse>& sink) override {
     wire::Request request;
-    request.mutable_diff()->set_baseline_tree(baseline_tree_);
-    request.mutable_diff()->set_max_entries(
-        static_cast<uint64_t>(limits_.Get(Bound::kSourceEntries)));
-    *request.mutable_diff()->mutable_request() = diff;
-    GB_ASSIGN_OR_RETURN(wire::Response first, CallAs(Use::kSnapshot, store_, request, deadline));
+    *request.mutable_diff() = diff;
+    GB_ASSIGN_OR_RETURN(wire::Response first,
+                        diff.to_checkpoint().empty()
+                            ? CallAs(Use::kSnapshot, store_, request, deadline)
+                            : store_.Call(request, deadline));
     auto parts = PartsTo(first.diff(), &v1::GetDiffResponse::mutable_patch, sink);
     return store_.Download(std::move(first), diff.max_bytes(), deadline, parts);
   }
@@ -175,6 +175,45 @@ class DockerSession : public Session {
     GB_ASSIGN_OR_RETURN(wire::Response first, store_.Call(request, deadline));
     auto parts = PartsTo(first.artifacts(), &v1::CollectArtifactsResponse::mutable_zip, sink);
     return store_.Download(std::move(first), artifacts.max_bytes(), deadline, parts);
+  }
+
+  absl::StatusOr<v1::ApplyPatchResponse> ApplyPatch(v1::ApplyPatchRequest apply,
+                                                    const Deadline& deadline) override {
+    const std::string patch = std::exchange(*apply.mutable_patch(), "");
+    std::vector<wire::Request> parts(patch.size() / kChunkBytes + 1);
+    for (size_t i = 0; i < parts.size(); ++i) {
+      apply.set_patch(patch.substr(i * kChunkBytes, kChunkBytes));
+      apply.set_more(i + 1 < parts.size());
+      parts[i].mutable_apply()->set_offset(i * kChunkBytes);
+      *parts[i].mutable_apply()->mutable_request() = apply;
+    }
+    GB_ASSIGN_OR_RETURN(const wire::Response response, Change(parts, deadline));
+    return response.apply();
+  }
+
+  absl::StatusOr<v1::SaveCheckpointResponse> SaveCheckpoint(const v1::SaveCheckpointRequest& save,
+                                                            const Deadline& deadline) override {
+    wire::Request request;
+    *request.mutable_save() = save;
+    GB_ASSIGN_OR_RETURN(const wire::Response response,
+                        CallAs(Use::kSnapshot, store_, request, deadline));
+    return response.save();
+  }
+
+  absl::StatusOr<v1::RestoreCheckpointResponse> RestoreCheckpoint(
+      const v1::RestoreCheckpointRequest& restore, const Deadline& deadline) override {
+    wire::Request request;
+    *request.mutable_restore() = restore;
+    GB_ASSIGN_OR_RETURN(const wire::Response response, Change({request}, deadline));
+    return response.restore();
+  }
+
+  absl::StatusOr<v1::ListCheckpointsResponse> ListCheckpoints(
+      const v1::ListCheckpointsRequest& list, const Deadline& deadline) override {
+    wire::Request request;
+    *request.mutable_list() = list;
+    GB_ASSIGN_OR_RETURN(const wire::Response response, store_.Call(request, deadline));
+    return response.list();
   }
 
   absl::Status Close() override {
@@ -192,6 +231,7 @@ class DockerSession : public Session {
     files_.Stop();
     store_.Stop();
     for (const Running& running : runs) running.driver.wait();
+    const std::lock_guard no_fork(lent_mutex_);
     absl::Status status = launcher_.RemoveEverything();
     removed_ = status.ok();
     return status;
@@ -202,6 +242,45 @@ class DockerSession : public Session {
     std::shared_ptr<CommandRun> run;
     std::future<void> driver;
   };
+
+  absl::StatusOr<wire::Response> Fill(const Source& source, const wire::Request& bind,
+                                      const Deadline& deadline) {
+    if (!source.request.checkout().empty())
+      return FillFrom({.checkout = source.request.checkout()}, bind, deadline);
+    if (source.parent == nullptr) return store_.Call(bind, deadline);
+    auto& parent = static_cast<DockerSession&>(*source.parent);
+    const Deadline while_open = deadline.OrWhen([&parent] { return parent.closed_.load(); });
+    GB_RETURN_IF_ERROR(parent.workspace_.Acquire(Use::kSnapshot, deadline));
+    const absl::Cleanup release = [&] { parent.workspace_.Release(Use::kSnapshot); };
+    const std::shared_lock lent(parent.lent_mutex_);
+    if (parent.closed_) return SessionClosed();
+    absl::StatusOr<wire::Response> response =
+        FillFrom({.parent_id = parent.id()}, bind, while_open);
+    return response.ok() || !parent.closed_ ? response : SessionClosed();
+  }
+
+  // In a container of its own, so that the source is mounted no longer than it must be.
+  absl::StatusOr<wire::Response> FillFrom(const Import& import, const wire::Request& bind,
+                                          const Deadline& deadline) {
+    ToolboxClient importer(launcher_, Role::kImport, limits_.Time(Bound::kStoreTimeout), import);
+    absl::StatusOr<wire::Response> response = importer.Call(bind, deadline);
+    GB_RETURN_IF_ERROR(importer.Remove());
+    return response;
+  }
+
+  // Sends the store requests that change the workspace. Killing it would leave that half changed,
+  // so a caller that gives up is heeded only before the first.
+  absl::StatusOr<wire::Response> Change(const std::vector<wire::Request>& requests,
+                                        const Deadline& deadline) {
+    GB_RETURN_IF_ERROR(workspace_.Acquire(Use::kSnapshot, deadline));
+    const absl::Cleanup release = [&] { workspace_.Release(Use::kSnapshot); };
+    GB_RETURN_IF_ERROR(deadline.Check("the workspace"));
+    wire::Response response;
+    for (const wire::Request& request : requests) {
+      GB_ASSIGN_OR_RETURN(response, store_.Call(request, Deadline::Never()));
+    }
+    return response;
+  }
 
   absl::Status StartToolboxes() {
     std::future<absl::Status> files =
@@ -230,14 +309,14 @@ class DockerSession : public Session {
   ToolboxClient files_;
   ToolboxClient store_;
   WorkspaceLock workspace_;
-  std::string baseline_tree_;
   std::optional<std::vector<engine::Resource>> inherited_;
 
   std::mutex close_mutex_;
   bool removed_ = false;
+  std::shared_mutex lent_mutex_;  // Shared while a fork has this session's volumes mounted.
 
   std::mutex mutex_;
-  bool closed_ = false;
+  std::atomic<bool> closed_ = false;
   std::list<Running> runs_;
 };
 
@@ -249,9 +328,8 @@ absl::StatusOr<std::unique_ptr<Session>> StartSession(Launcher launcher, WorkQue
   return session;
 }
 
-std::unique_ptr<Session> ReopenSession(Launcher launcher, WorkQueue& queue,
-                                       const Baseline& baseline) {
-  return std::make_unique<DockerSession>(std::move(launcher), queue, baseline.tree);
+std::unique_ptr<Session> ReopenSession(Launcher launcher, WorkQueue& queue) {
+  return std::make_unique<DockerSession>(std::move(launcher), queue);
 }
 
 }  // namespace glovebox::docker

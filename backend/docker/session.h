@@ -12,7 +12,6 @@ namespace glovebox::docker {
 absl::StatusOr<std::unique_ptr<Session>> StartSession(Launcher launcher, WorkQueue& queue);
 
 // One whose volumes exist already. Contacts nothing.
-std::unique_ptr<Session> ReopenSession(Launcher launcher, WorkQueue& queue,
-                                       const Baseline& baseline);
+std::unique_ptr<Session> ReopenSession(Launcher launcher, WorkQueue& queue);
 
 }  // namespace glovebox::docker

@@ -18,11 +18,11 @@ using nlohmann::json;
 constexpr char kInitPath[] = "/.glovebox-init";
 
 const char* RoleName(Role role) {
-  constexpr std::array kNames = {"command", "files", "store", "probe"};
+  constexpr std::array kNames = {"command", "files", "store", "import", "probe"};
   return kNames.at(static_cast<size_t>(role));
 }
 
-bool IsToolbox(Role role) { return role == Role::kFiles || role == Role::kStore; }
+bool IsToolbox(Role role) { return role != Role::kCommand && role != Role::kProbe; }
 
 engine::Labels LabelsFor(const Options& options, const std::string& session_id, const char* kind) {
   // A job's clock starts once its first session is made; the hour allows for making it.
@@ -61,13 +61,34 @@ json Mounts(const Options& options, const ContainerSpec& spec) {
     volume("workspace", kWorkspacePath, spec.role == Role::kStore);
     volume("tmp", kTmpPath, false);
   }
-  if (spec.role == Role::kStore) volume("baseline", kStorePath, true);
-  if (spec.role == Role::kFiles || spec.role == Role::kCommand) {
+  if (spec.role == Role::kStore || spec.role == Role::kImport)
+    volume("baseline", kStorePath, spec.role == Role::kStore);
+  if (spec.role != Role::kStore && spec.role != Role::kProbe) {
     volume("home", kHomePath, spec.role == Role::kFiles);
   }
   if (!IsToolbox(spec.role)) {
     file("glovebox-init", kInitPath);
     for (const char* name : {"hosts", "passwd", "group"}) file(name, absl::StrCat("/etc/", name));
+  }
+  if (!spec.import.checkout.empty()) {
+    // Not recursive, because mounts below it would not be read-only.
+    mounts.push_back({{"Type", "bind"},
+                      {"Source", spec.import.checkout},
+                      {"Target", kImportPath},
+                      {"ReadOnly", true},
+                      {"BindOptions", {{"NonRecursive", true}}}});
+  }
+  for (const auto& [kind, path] : {std::pair<const char*, const char*>{"baseline", kStorePath},
+                                   {"workspace", kWorkspacePath},
+                                   {"home", kHomePath}}) {
+    if (spec.import.parent_id.empty()) break;
+    mounts.push_back(
+        {{"Type", "volume"},
+         {"Source", VolumeName(spec.import.parent_id, kind)},
+         {"Target", absl::StrCat(kImportPath, path)},
+         {"ReadOnly", true},
+         {"VolumeOptions",
+          {{"NoCopy", true}, {"Labels", LabelsFor(options, spec.import.parent_id, kind)}}}});
   }
   return mounts;
 }
@@ -154,7 +175,8 @@ std::string CreateBody(const Options& options, const ContainerSpec& spec) {
   const json body = {
       {"Image", spec.image},
       {"Entrypoint", IsToolbox(spec.role)
-                         ? json::array({"/usr/bin/glovebox-toolbox", RoleName(spec.role)})
+                         ? json::array({"/usr/bin/glovebox-toolbox", RoleName(spec.role),
+                                        absl::StrCat(spec.resources.memory_bytes())})
                          : json::array({kInitPath})},
       {"User", absl::StrCat(kSandboxUid, ":", kSandboxUid)},
       {"WorkingDir", "/"},

@@ -18,7 +18,8 @@ enum class Role {
   kCommand,
   kFiles,
   kStore,
-  kProbe,  // Confined like a command, but with no volume; it only reports.
+  kImport,  // A store that also sees a source, read-only. It lives only while it copies that.
+  kProbe,   // Confined like a command, but with no volume; it only reports.
 };
 
 // What checking the gates established, and containers depend on.
@@ -29,6 +30,12 @@ struct Host {
   std::function<absl::Status()> recheck;
 };
 
+// What a container of Role::kImport sees. One of the two.
+struct Import {
+  std::string checkout = {};   // A folder on the host.
+  std::string parent_id = {};  // A session.
+};
+
 struct ContainerSpec {
   Role role;
   std::string session_id;
@@ -36,6 +43,7 @@ struct ContainerSpec {
   std::string image;
   v1::Resources resources;
   std::set<std::string> settable_limits = {};
+  Import import = {};
 };
 
 struct VolumeSpec {

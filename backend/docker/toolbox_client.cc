@@ -25,7 +25,8 @@ absl::Status ToolboxClient::WithContainer(const Deadline& deadline,
     changed_.notify_all();
   };
   if (!container_ || !container_->channel.IsIdle()) {
-    GB_ASSIGN_OR_RETURN(std::unique_ptr<Container> container, launcher_.Launch(role_));
+    GB_ASSIGN_OR_RETURN(std::unique_ptr<Container> container,
+                        launcher_.Launch(role_, nullptr, import_));
     std::swap(container, container_);
     if (container) launcher_.Remove(std::move(container)).IgnoreError();  // The ledger hears.
   }
@@ -53,8 +54,9 @@ absl::StatusOr<wire::Response> ToolboxClient::Call(const wire::Request& request,
       return stopped_ ||
              (absl::Now() > start + absl::Milliseconds(250) && !deadline.Check("").ok());
     });
-    const std::string awaited =
-        absl::StrCat("the call's work, which may take ", absl::FormatDuration(timeout_));
+    const std::string awaited = absl::StrCat(
+        "the call's work, which may take ", absl::FormatDuration(timeout_), " (the limit `",
+        role_ == Role::kFiles ? "file_timeout" : "store_timeout", "`)");
     container_->channel.Queue(wire::FrameType::kRequest, request.SerializeAsString());
     GB_ASSIGN_OR_RETURN(const std::string payload,
                         container_->channel.Await(wire::FrameType::kResponse, patience, awaited));
@@ -86,6 +88,13 @@ void ToolboxClient::Abandon(uint64_t transfer) {
   wire::Request request;
   request.set_abandon(transfer);
   Call(request, Deadline::After(timeout_)).IgnoreError();  // A failed toolbox has no transfers.
+}
+
+absl::Status ToolboxClient::Remove() {
+  stopped_ = true;
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return !busy_; });
+  return container_ ? launcher_.Remove(std::move(container_)) : absl::OkStatus();
 }
 
 void ToolboxClient::Stop() {

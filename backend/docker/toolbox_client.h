@@ -15,8 +15,8 @@ namespace glovebox::docker {
 class ToolboxClient {
  public:
   // `timeout` bounds each request. `launcher` must outlive this.
-  ToolboxClient(Launcher& launcher, Role role, absl::Duration timeout)
-      : launcher_(launcher), role_(role), timeout_(timeout) {}
+  ToolboxClient(Launcher& launcher, Role role, absl::Duration timeout, Import import = {})
+      : launcher_(launcher), role_(role), timeout_(timeout), import_(std::move(import)) {}
 
   // Starts the container, unless it is running.
   absl::Status Start();
@@ -30,6 +30,8 @@ class ToolboxClient {
   void Abandon(uint64_t transfer);
   // Interrupts the current call and refuses later ones. The container is the caller's to remove.
   void Stop();
+  // Likewise, and removes the container.
+  absl::Status Remove();
 
  private:
   // Runs `work` as the container's only user, starting the container first if need be.
@@ -38,6 +40,7 @@ class ToolboxClient {
   Launcher& launcher_;
   const Role role_;
   const absl::Duration timeout_;
+  const Import import_;
   std::atomic<bool> stopped_ = false;
   std::mutex mutex_;
   std::condition_variable changed_;

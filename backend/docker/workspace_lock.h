@@ -8,7 +8,8 @@
 
 namespace glovebox::docker {
 
-// Keeps whatever writes to a workspace apart from a snapshot of it, and caps how many commands
+// Keeps whatever writes to a workspace apart from a snapshot, which may be any one
+// call on all of it, and caps how many commands
 // run at once. A waiting snapshot holds new commands back, or an agent could put its patch off
 // for ever. Thread-safe.
 class WorkspaceLock {

@@ -1,13 +1,17 @@
 #include "backend/repo/bundle.h"
 
 #include <array>
-#include <set>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "backend/base/digest.h"
 #include "backend/base/errors.h"
 #include "backend/base/paths.h"
+#include "backend/base/units.h"
 #include "backend/repo/archives.h"
+#include "backend/repo/data_only.h"
+#include "backend/repo/ignore.h"
 
 namespace glovebox::repo {
 namespace {
@@ -15,8 +19,15 @@ namespace {
 // The zip's comment, which gives the format's version.
 constexpr absl::string_view kFormat = "glovebox-artifacts/1";
 
+// The list of members must fit in one message.
+constexpr size_t kMaxListingBytes = 3 * kMiB;
+
 bool IsSafeName(absl::string_view name) {
-  return IsCleanRelativePath(name) && Printable(name) == name && !absl::StrContains(name, '\\');
+  const std::vector<absl::string_view> parts = absl::StrSplit(name, '/');
+  const bool drive = name.size() > 1 && name[1] == ':';
+  return IsCleanRelativePath(name) && Printable(name) == name && !absl::StrContains(name, '\\') &&
+         !drive && name.size() <= kMaxPathBytes && parts.size() <= kMaxPathDepth &&
+         std::none_of(parts.begin(), parts.end(), IsGitFolderName);
 }
 
 la_ssize_t AppendTo(archive* /*zip*/, void* out, const void* data, size_t size) {
@@ -24,28 +35,102 @@ la_ssize_t AppendTo(archive* /*zip*/, void* out, const void* data, size_t size) 
   return static_cast<la_ssize_t>(size);
 }
 
-absl::Status Bad(absl::string_view what) {
-  return Error(Reason::kBadReply, "the worker sent a bad artifact bundle: ", what,
-               "; nothing was saved, and the worker should not be used again");
+absl::Status Malformed(absl::string_view what) {
+  return Error(Reason::kBadArchive, "this is not an artifact bundle: ", what);
 }
 
-// Stops as soon as the content outgrows its listed size, so a zip bomb costs nothing.
-absl::Status VerifyContent(archive* zip, const v1::ArtifactMember& member) {
-  Sha256 hash;
-  uint64_t size = 0;
+// Stops as soon as the content outgrows `most`, so a zip bomb costs no more than that.
+absl::StatusOr<std::string> ReadContent(archive* zip, uint64_t most) {
+  std::string content;
   std::array<char, 65536> buffer{};
-  while (size <= member.size()) {
+  while (content.size() <= most) {
     const la_ssize_t count = archive_read_data(zip, buffer.data(), buffer.size());
-    if (count < 0) return Bad(ArchiveError(zip));
+    if (count < 0) return Malformed(ArchiveError(zip));
     if (count == 0) break;
-    hash.Add({buffer.data(), static_cast<size_t>(count)});
-    size += static_cast<uint64_t>(count);
+    content.append(buffer.data(), static_cast<size_t>(count));
   }
-  if (size == member.size() && hash.Finish() == member.sha256()) return absl::OkStatus();
-  return Bad(absl::StrCat(Quoted(member.path()), " does not have its listed size and digest"));
+  return content;
+}
+
+// libarchive reads the whole central directory before any member can be refused.
+bool HasTooManyEntries(absl::string_view zip) {
+  size_t at = 0;
+  for (int count = 0; count < 500'000; ++count, ++at) {
+    if ((at = zip.find("PK\1\2", at)) == absl::string_view::npos) return false;
+  }
+  return true;
+}
+
+bool WasAskedFor(const std::string& name, const v1::CollectArtifactsRequest& request) {
+  for (const auto* paths : {&request.paths(), &request.raw_paths()}) {
+    for (const std::string& path : *paths) {
+      const absl::StatusOr<GuestPath> parsed = ParseGuestPath(path);
+      if (!parsed.ok()) continue;
+      const std::string asked = JoinPath(parsed->root == kTmpPath ? "tmp" : "", parsed->relative);
+      if (asked.empty() || (name + "/").starts_with(asked + "/") ||
+          (IsGlob(asked) && GlobCovers(asked, name)))
+        return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace
+
+bool IsGlob(absl::string_view path) { return path.find_first_of("*?[") != absl::string_view::npos; }
+
+bool GlobCovers(absl::string_view glob, absl::string_view path) {
+  IgnoreRules rule;
+  rule.Add(absl::StrCat("/", glob));
+  for (; !path.empty(); path = ParentOf(path)) {
+    if (rule.Match(path, true)) return true;
+  }
+  return false;
+}
+
+BundleRules::BundleRules(const v1::CollectArtifactsRequest& request)
+    : max_bytes_(request.max_bytes() != 0 ? request.max_bytes() : 256 * kMiB),
+      max_files_(request.max_files() != 0 ? request.max_files() : 20'000),
+      allow_executables_(request.allow_executables()),
+      allow_pickles_(request.allow_pickles()) {}
+
+absl::Status BundleRules::TooLarge(absl::string_view what) const {
+  return Error(Reason::kTooLarge, what, " takes the artifacts over ", FormatBytes(max_bytes_),
+               "; collect less, or raise the limit with --max-bytes");
+}
+
+absl::Status BundleRules::Admit(const std::string& name, absl::string_view content) {
+  if (!IsSafeName(name)) {
+    return Error(
+        Reason::kWrongFileType, "the name ", Quoted(name),
+        " is not safe to extract: it has a backslash, a drive, .git, .., a control character or ",
+        "bytes that are not UTF-8; rename it to collect it");
+  }
+  bool clash = folders_.contains(name) || !files_.insert(name).second;
+  for (absl::string_view above = ParentOf(name); !above.empty() && folders_.emplace(above).second;
+       above = ParentOf(above)) {
+    clash = clash || files_.contains(std::string(above));
+    listing_bytes_ += above.size() / 16;
+  }
+  if (clash)
+    return Error(Reason::kBadRequest, Quoted(name),
+                 " clashes with another name in the zip; collect them separately");
+  listing_bytes_ += name.size() + 96;
+  if (files_.size() > max_files_ || listing_bytes_ > kMaxListingBytes) {
+    return Error(Reason::kTooLarge, "there are too many files at ", Quoted(name), " (the limit is ",
+                 max_files_, "); collect fewer, or raise the limit with --max-files");
+  }
+  if (content.size() > room()) return TooLarge(Quoted(name));
+  bytes_ += content.size();
+  if (!allow_executables_ && LooksExecutable(content)) {
+    return Error(Reason::kNotData, Quoted(name),
+                 " looks like a program; leave it out, or give --allow-executables");
+  }
+  if (allow_pickles_ || !LooksPickled(name, content)) return absl::OkStatus();
+  return Error(Reason::kNotData, Quoted(name),
+               " looks like a pickle, which runs code when it is loaded; leave it out, or give "
+               "--allow-pickles");
+}
 
 BundleWriter::BundleWriter() : zip_(archive_write_new()) {
   archive_write_set_format_zip(zip_);
@@ -56,11 +141,6 @@ BundleWriter::BundleWriter() : zip_(archive_write_new()) {
 BundleWriter::~BundleWriter() { archive_write_free(zip_); }
 
 absl::Status BundleWriter::Add(const std::string& name, absl::string_view content) {
-  if (!IsSafeName(name)) {
-    return Error(Reason::kWrongFileType, "the name ", Quoted(name),
-                 " has a backslash, a control "
-                 "character or bytes that are not UTF-8; rename it to collect it");
-  }
   const Utf8Locale utf8;
   if (archive_write_header(zip_, FileHeader(name, content.size()).get()) != ARCHIVE_OK ||
       archive_write_data(zip_, content.data(), content.size()) < 0) {
@@ -86,34 +166,63 @@ absl::StatusOr<v1::CollectArtifactsResponse> BundleWriter::Finish() {
   return std::move(result_);
 }
 
-absl::Status VerifyBundle(const v1::CollectArtifactsResponse& bundle) {
-  if (bundle.zip().size() != bundle.size() || Sha256Hex(bundle.zip()) != bundle.sha256()) {
-    return Bad("the zip does not have its listed size and digest");
-  }
+absl::Status ReadBundle(
+    absl::string_view bytes, BundleRules rules,
+    const std::function<absl::Status(const std::string&, absl::string_view)>& visit) {
+  if (!absl::EndsWith(bytes, kFormat))
+    return Malformed(
+        absl::StrCat("its comment is not ", kFormat, "; a later version needs a newer Glovebox"));
+  if (HasTooManyEntries(bytes)) return Malformed("it has too many entries");
   const Utf8Locale utf8;
   const ArchivePtr zip(archive_read_new(), archive_read_free);
-  // The seekable reader goes by the central directory, as the programs that extract it will.
+  // The seekable reader goes by the central directory, as other programs do. It needs a member.
   archive_read_support_format_zip_seekable(zip.get());
-  if (bundle.members().empty()) archive_read_support_format_zip_streamable(zip.get());
-  if (archive_read_open_memory(zip.get(), bundle.zip().data(), bundle.zip().size()) != ARCHIVE_OK) {
-    return Bad(ArchiveError(zip.get()));
+  if (absl::StartsWith(bytes, "PK\5\6")) archive_read_support_format_zip_streamable(zip.get());
+  archive_read_set_format_option(zip.get(), "zip", "mac-ext", nullptr);
+  if (archive_read_open_memory(zip.get(), bytes.data(), bytes.size()) != ARCHIVE_OK)
+    return Malformed(ArchiveError(zip.get()));
+  while (true) {
+    archive_entry* entry = nullptr;
+    const int result = archive_read_next_header(zip.get(), &entry);
+    if (result == ARCHIVE_EOF) return absl::OkStatus();
+    if (result != ARCHIVE_OK || archive_entry_pathname(entry) == nullptr)
+      return Malformed(ArchiveError(zip.get()));
+    const std::string name = archive_entry_pathname(entry);
+    if (archive_entry_mode(entry) != (AE_IFREG | 0644))
+      return Malformed(Quoted(name) + " is not a plain file");
+    GB_ASSIGN_OR_RETURN(const std::string content, ReadContent(zip.get(), rules.room()));
+    GB_RETURN_IF_ERROR(rules.Admit(name, content));
+    GB_RETURN_IF_ERROR(visit(name, content));
   }
-  std::set<std::string> names;
-  archive_entry* entry = nullptr;
-  for (const v1::ArtifactMember& member : bundle.members()) {
-    const bool read = archive_read_next_header(zip.get(), &entry) == ARCHIVE_OK;
-    const char* name = read ? archive_entry_pathname(entry) : nullptr;
-    if (name == nullptr || name != member.path() || !IsSafeName(name) ||
-        !names.insert(name).second || archive_entry_mode(entry) != (AE_IFREG | 0644)) {
-      return Bad(absl::StrCat(Quoted(member.path()),
-                              " is missing, repeated, unsafely named or not a plain file"));
-    }
-    GB_RETURN_IF_ERROR(VerifyContent(zip.get(), member));
+}
+
+absl::StatusOr<v1::CollectArtifactsResponse> VerifyBundle(
+    const v1::CollectArtifactsResponse& bundle, const v1::CollectArtifactsRequest& request) {
+  const auto bad = [](absl::string_view what) {
+    return Error(Reason::kBadReply, "the worker sent a bad artifact bundle (", what,
+                 "); nothing was saved, and the worker should not be used again");
+  };
+  if (bundle.zip().size() != bundle.size() || Sha256Hex(bundle.zip()) != bundle.sha256()) {
+    return bad("the zip does not have its listed size and digest");
   }
-  if (archive_read_next_header(zip.get(), &entry) != ARCHIVE_EOF) {
-    return Bad("the zip holds more than is listed");
-  }
-  return absl::OkStatus();
+  BundleWriter writer;
+  int count = 0;
+  const absl::Status status = ReadBundle(
+      bundle.zip(), BundleRules(request), [&](const std::string& name, absl::string_view content) {
+        if (count == bundle.members_size()) return Malformed("the zip holds more than is listed");
+        const v1::ArtifactMember& listed = bundle.members(count++);
+        if (name != listed.path() || content.size() != listed.size() ||
+            Sha256Hex(content) != listed.sha256()) {
+          return Malformed(Quoted(listed.path()) +
+                           " does not have its listed name, size and digest");
+        }
+        return WasAskedFor(name, request) ? writer.Add(name, content)
+                                          : Malformed(Quoted(name) + " was not asked for");
+      });
+  if (!status.ok()) return bad(status.message());
+  if (count < bundle.members_size())
+    return bad(Quoted(bundle.members(count).path()) + " is missing");
+  return writer.Finish();
 }
 
 }  // namespace glovebox::repo

@@ -1,6 +1,8 @@
 #include "backend/repo/diff.h"
 
 #include "absl/strings/match.h"
+#include "backend/base/digest.h"
+#include "backend/base/text_fields.h"
 #include "backend/base/units.h"
 #include "backend/repo/snapshot.h"
 
@@ -16,15 +18,22 @@ struct Side {
 };
 
 absl::StatusOr<Side> Inspect(const Repository& repository, const git_diff_file& file) {
-  if (git_oid_is_zero(&file.id) != 0) return Side();
+  if (git_oid_is_zero(&file.id) != 0 || file.mode == GIT_FILEMODE_COMMIT) return Side();
+  const uint64_t size = repository.SizeOf(file.id, GIT_OBJECT_BLOB).value_or(0);
+  if (size > kMaxChangedBytes) return Side{size, false};  // Too large for any patch, so not read.
   GB_ASSIGN_OR_RETURN(const Blob blob, repository.ReadBlob(file.id));
   constexpr size_t kGitLooksAt = 8000;
   return Side{blob.bytes().size(), absl::StrContains(blob.bytes().substr(0, kGitLooksAt), '\0')};
 }
 
-absl::StatusOr<std::string> FilePatch(git_diff* diff, size_t index) {
+absl::StatusOr<std::string> FilePatch(git_diff* diff, size_t index, v1::FileStat& stat) {
   GitPtr<git_patch, git_patch_free> patch;
   GB_RETURN_IF_ERROR(GitStatus(git_patch_from_diff(Out(patch), diff, index), kAction));
+  size_t added = 0;
+  size_t deleted = 0;
+  git_patch_line_stats(nullptr, &added, &deleted, patch.get());
+  stat.set_added_lines(stat.added_lines() + added);
+  stat.set_deleted_lines(stat.deleted_lines() + deleted);
   git_buf buffer{};
   const int result = git_patch_to_buf(&buffer, patch.get());
   std::string text = result == 0 ? std::string(buffer.ptr, buffer.size) : "";
@@ -47,10 +56,19 @@ absl::StatusOr<std::string> FilePatch(git_diff* diff, size_t index) {
   return text;
 }
 
+void AddStat(v1::FileStat stat, v1::GetDiffResponse& response, size_t& listed_bytes) {
+  response.set_changed_files(response.changed_files() + 1);
+  response.set_added_lines(response.added_lines() + stat.added_lines());
+  response.set_deleted_lines(response.deleted_lines() + stat.deleted_lines());
+  listed_bytes += stat.ByteSizeLong();
+  if (response.files_size() < 1000 && listed_bytes <= 512 * kKiB)
+    *response.add_files() = std::move(stat);
+}
+
 }  // namespace
 
-absl::StatusOr<Patch> DiffTrees(const Repository& repository, const git_oid& from,
-                                const git_oid& to, uint64_t max_bytes) {
+absl::StatusOr<v1::GetDiffResponse> DiffTrees(const Repository& repository, const git_oid& from,
+                                              const git_oid& to, uint64_t max_bytes) {
   TreePtr before;
   TreePtr after;
   GB_RETURN_IF_ERROR(GitStatus(git_tree_lookup(Out(before), repository.get(), &from), kAction));
@@ -65,7 +83,9 @@ absl::StatusOr<Patch> DiffTrees(const Repository& repository, const git_oid& fro
       git_diff_tree_to_tree(Out(diff), repository.get(), before.get(), after.get(), &options),
       kAction));
 
-  Patch patch;
+  v1::GetDiffResponse response;
+  std::string& patch = *response.mutable_patch();
+  std::map<std::string, v1::FileStat> stats;
   std::vector<std::pair<uint64_t, std::string>> sizes;
   bool too_large = false;
   for (size_t i = 0; i < git_diff_num_deltas(diff.get()); ++i) {
@@ -76,18 +96,36 @@ absl::StatusOr<Patch> DiffTrees(const Repository& repository, const git_oid& fro
     // A text hunk is at least that large, and comparing a huge log line by line takes gigabytes.
     too_large = too_large || (!old_side.binary && !new_side.binary && size > max_bytes);
     if (!too_large) {
-      GB_ASSIGN_OR_RETURN(const std::string text, FilePatch(diff.get(), i));
+      // A change of type is a deletion and an addition of one path.
+      v1::FileStat& stat = stats[delta->new_file.path];
+      const bool once =
+          stat.kind() == v1::FileStat::KIND_UNSPECIFIED && delta->status != GIT_DELTA_MODIFIED;
+      const auto kind =
+          delta->status == GIT_DELTA_ADDED ? v1::FileStat::KIND_ADDED : v1::FileStat::KIND_DELETED;
+      stat.set_kind(once ? kind : v1::FileStat::KIND_MODIFIED);
+      stat.set_binary(stat.binary() || old_side.binary || new_side.binary);
+      GB_ASSIGN_OR_RETURN(const std::string text, FilePatch(diff.get(), i, stat));
       size = text.size();
-      patch.bytes += text;
-      too_large = patch.bytes.size() > max_bytes;
+      patch += text;
+      too_large = patch.size() > max_bytes;
     }
-    if (sizes.empty() || sizes.back().second != delta->new_file.path) ++patch.changed_files;
     sizes.emplace_back(size, delta->new_file.path);
   }
-  if (!too_large) return patch;
-  return Error(Reason::kTooLarge, "the patch is larger than ", FormatBytes(max_bytes),
-               ". The largest changes are in ", LargestPaths(std::move(sizes)),
-               "; revert, ignore or exclude them, or raise the limit with --max-bytes");
+  if (too_large) {
+    return Error(Reason::kTooLarge, "the patch is larger than ", FormatBytes(max_bytes),
+                 ". The largest changes are in ", LargestPaths(std::move(sizes)),
+                 "; revert, ignore or exclude them, or raise the limit with --max-bytes");
+  }
+  size_t listed_bytes = 0;
+  for (auto& [path, stat] : stats) {
+    SetResponsePath(path, stat);
+    AddStat(std::move(stat), response, listed_bytes);
+  }
+  response.set_sha256(Sha256Hex(patch));
+  response.set_size(patch.size());
+  response.set_base_tree(Hex(from));
+  response.set_result_tree(Hex(to));
+  return response;
 }
 
 }  // namespace glovebox::repo

@@ -10,6 +10,7 @@
 #include "backend/base/digest.h"
 #include "backend/base/escape.h"
 #include "backend/base/paths.h"
+#include "backend/repo/blobs.h"
 
 namespace glovebox::repo {
 namespace {
@@ -108,11 +109,12 @@ class Hasher {
   }
 
   absl::Status Add(const std::string& path, const Entry& entry) {
-    GB_ASSIGN_OR_RETURN(const Blob blob, repository_.ReadBlob(entry.id));
-    if (entry.mode == GIT_FILEMODE_LINK) return AddLink(path, blob.bytes());
+    if (entry.mode == GIT_FILEMODE_LINK) {
+      GB_ASSIGN_OR_RETURN(const Blob target, repository_.ReadBlob(entry.id));
+      return AddLink(path, target.bytes());
+    }
     Begin("file", path);
-    Field("file-content", blob.bytes());
-    return absl::OkStatus();
+    return Content("file-content", entry);
   }
 
   Fingerprint Finish() {
@@ -121,9 +123,21 @@ class Hasher {
   }
 
  private:
+  void Heading(absl::string_view tag, uint64_t size) {
+    hash_.Add(absl::StrCat(BigEndian(tag.size(), 2), tag, BigEndian(size, 8)));
+  }
+
   void Field(absl::string_view tag, absl::string_view data) {
-    hash_.Add(absl::StrCat(BigEndian(tag.size(), 2), tag, BigEndian(data.size(), 8)));
+    Heading(tag, data.size());
     hash_.Add(data);
+  }
+
+  absl::Status Content(absl::string_view tag, const Entry& entry) {
+    Heading(tag, entry.size);
+    return StreamBlob(repository_, entry, [&](absl::string_view bytes) {
+      hash_.Add(bytes);
+      return absl::OkStatus();
+    });
   }
 
   void Begin(absl::string_view kind, const std::string& path) {
@@ -140,11 +154,13 @@ class Hasher {
     const auto file = end ? listing_.entries.find(*end) : listing_.entries.end();
     const bool regular = file != listing_.entries.end() && file->second.mode != GIT_FILEMODE_COMMIT;
     Field("link-target-state", regular ? "regular" : "unresolved");
-    if (regular) {
-      GB_ASSIGN_OR_RETURN(const Blob content, repository_.ReadBlob(file->second.id));
-      Field("link-target-content", content.bytes());
+    if (!regular) return absl::OkStatus();
+    // Many links to one large file must not cost without bound.
+    if ((linked_bytes_ += file->second.size) > uint64_t{4} << 30U) {
+      return Error(Reason::kSourceUnsafePath, "the symlinks lead to more than 4 GiB, at ",
+                   Quoted(path));
     }
-    return absl::OkStatus();
+    return Content("link-target-content", file->second);
   }
 
   // The path that the link at `link` ends at, or nothing for a loop or too long a chain.
@@ -159,7 +175,7 @@ class Hasher {
       const auto found = listing_.entries.find(prefix);
       if (found == listing_.entries.end() || found->second.mode != GIT_FILEMODE_LINK) {
         if (end == path.size()) return path;
-        if (found != listing_.entries.end()) return unusable;
+        if (found != listing_.entries.end() && found->second.is_file()) return unusable;
         from = end + 1;
         continue;
       }
@@ -179,6 +195,7 @@ class Hasher {
   const Listing& listing_;
   Sha256 hash_;
   uint64_t count_ = 0;
+  uint64_t linked_bytes_ = 0;
 };
 
 }  // namespace

@@ -15,6 +15,7 @@ struct Fingerprint {
 };
 
 // `excludes` are clean relative UTF-8 paths, each hiding itself and all below it.
+// SOURCE_HAS_UNSAFE_PATH if a symlink leaves the tree with no fingerprint.
 absl::StatusOr<Fingerprint> ComputeFingerprint(const Repository& repository, const Listing& listing,
                                                std::vector<std::string> excludes);
 

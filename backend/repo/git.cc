@@ -2,9 +2,10 @@
 
 #include <git2/sys/mempack.h>
 
-#include <filesystem>
+#include <array>
 #include <mutex>
 
+#include "absl/strings/match.h"
 #include "backend/base/digest.h"
 #include "backend/base/escape.h"
 
@@ -22,6 +23,10 @@ void InitLibrary() {
     }
     // The check guards against another user's hooks and filters, which are never run here.
     git_libgit2_opts(GIT_OPT_SET_OWNER_VALIDATION, 0);
+    // These change only what Git would fetch or which settings it reads.
+    std::array<const char*, 3> harmless = {"partialclone", "preciousobjects", "worktreeconfig"};
+    git_libgit2_opts(GIT_OPT_SET_EXTENSIONS, harmless.data(), harmless.size());
+    git_libgit2_opts(GIT_OPT_SET_CACHE_MAX_SIZE, ssize_t{16} << 20U);
     // Mapped pack pages count against the memory limit.
     git_libgit2_opts(GIT_OPT_SET_MWINDOW_SIZE, size_t{16} << 20U);
     git_libgit2_opts(GIT_OPT_SET_MWINDOW_MAPPED_LIMIT, size_t{64} << 20U);
@@ -29,6 +34,11 @@ void InitLibrary() {
 }
 
 }  // namespace
+
+void TrustStoredObjects() {
+  InitLibrary();
+  git_libgit2_opts(GIT_OPT_ENABLE_STRICT_HASH_VERIFICATION, 0);
+}
 
 absl::Status GitStatus(int result, absl::string_view action, Reason reason) {
   if (result >= 0) return absl::OkStatus();
@@ -52,6 +62,8 @@ absl::StatusOr<git_oid> ParseOid(absl::string_view hex) {
   return id;
 }
 
+git_oid EmptyTree() { return *ParseOid("4b825dc642cb6eb9a060e54bf8d69288fbee4904"); }
+
 absl::string_view Blob::bytes() const {
   return {static_cast<const char*>(git_odb_object_data(object_.get())),
           git_odb_object_size(object_.get())};
@@ -65,17 +77,20 @@ absl::StatusOr<Repository> Repository::Discover(const std::string& folder) {
     return Error(Reason::kNotARepository, Quoted(folder),
                  " is not a Git repository; name a checkout, or run `git init` and commit there");
   }
-  GB_RETURN_IF_ERROR(GitStatus(opened, absl::StrCat("cannot open the repository ", Quoted(folder)),
-                               Reason::kNotARepository));
-  GB_RETURN_IF_ERROR(result.OpenOdb());
-  // Any folder may lie below some repository, such as one of dotfiles, that was never meant.
-  const char* work_tree = git_repository_workdir(result.get());
-  if (std::error_code error;
-      work_tree != nullptr && !std::filesystem::equivalent(work_tree, folder, error)) {
+  const absl::Status status =
+      GitStatus(opened, "cannot open the repository " + Quoted(folder), Reason::kNotARepository);
+  if (absl::StrContains(status.message(), "objectformat")) {
     return Error(Reason::kNotARepository, Quoted(folder),
-                 " is not a Git repository's top folder; to use all of ", Quoted(work_tree),
-                 ", name that");
+                 " is a SHA-256 repository, and only SHA-1 ones can be read; "
+                 "convert it with `git fast-export` and `git fast-import`");
   }
+  if (absl::StrContains(status.message(), "refstorage")) {
+    return Error(Reason::kNotARepository, Quoted(folder),
+                 " keeps its refs in a reftable, which cannot be read; run `git refs migrate "
+                 "--ref-format=files`");
+  }
+  GB_RETURN_IF_ERROR(status);
+  GB_RETURN_IF_ERROR(result.OpenOdb());
   return result;
 }
 
@@ -91,11 +106,34 @@ absl::StatusOr<Repository> Repository::OpenBare(const std::string& folder) {
 }
 
 absl::Status Repository::OpenOdb() {
+  object_folders_ = {absl::StrCat(git_repository_commondir(get()), "objects")};
   return GitStatus(git_repository_odb(Out(odb_), get()), "cannot open the object database");
 }
 
-std::string Repository::ObjectsFolder() const {
-  return absl::StrCat(git_repository_commondir(get()), "objects");
+std::string Repository::WorkTree() const {
+  const char* folder = git_repository_workdir(get());
+  return folder != nullptr ? folder : "";
+}
+
+absl::Status Repository::AddObjects(const std::string& folder) {
+  object_folders_.push_back(folder);
+  return GitStatus(git_odb_add_disk_alternate(odb(), folder.c_str()),
+                   "cannot read " + Quoted(folder));
+}
+
+absl::Status Repository::WriteTo(const std::string& folder) {
+  git_odb_backend* loose = nullptr;
+  GB_RETURN_IF_ERROR(
+      GitStatus(git_odb_backend_loose(&loose, folder.c_str(), 1, 0, 0, 0), "cannot write objects"));
+  object_folders_.push_back(folder);
+  return GitStatus(
+      git_odb_add_backend(odb(), loose, static_cast<int>(100 + object_folders_.size())),
+      "cannot write objects");
+}
+
+const std::string* Repository::FileFor(const git_oid& id) const {
+  const auto found = files_.find(id);
+  return found == files_.end() ? nullptr : &found->second;
 }
 
 absl::Status Repository::WriteToMemory() {
@@ -109,20 +147,62 @@ void Repository::ForgetWritten() {
 }
 
 absl::StatusOr<git_oid> Repository::ResolveCommit(const std::string& revision) const {
+  // Parsing a revision reads the object that it names, whole.
+  GitPtr<git_reference, git_reference_free> name;
+  git_oid named = ParseOid(revision).value_or(git_oid{});
+  git_reference_dwim(Out(name), get(), revision.c_str());
+  if (name != nullptr) git_reference_name_to_id(&named, get(), git_reference_name(name.get()));
+  for (const git_object_t type :
+       {GIT_OBJECT_COMMIT, GIT_OBJECT_TAG, GIT_OBJECT_BLOB, GIT_OBJECT_TREE}) {
+    if (SizeOf(named, type).value_or(0) > kMaxTreeBytes)
+      return Error(Reason::kTooLarge, "the object ", Hex(named),
+                   " is too large for a commit; use another");
+  }
   GitPtr<git_object, git_object_free> commit;
   if (git_revparse_single(Out(commit), get(), (revision + "^{commit}").c_str()) == 0) {
     return *git_object_id(commit.get());
+  }
+  if (const git_error* error = git_error_last();
+      error != nullptr && absl::StrContains(error->message, "ambiguous")) {
+    return Error(Reason::kUnknownCommit, Quoted(revision),
+                 " could be several objects; give more of the id");
   }
   return Error(Reason::kUnknownCommit, "the repository has no commit ", Quoted(revision),
                revision == "HEAD" ? "; make a first commit" : "; check the id, or fetch it first");
 }
 
 absl::StatusOr<git_oid> Repository::TreeOf(const git_oid& commit) const {
+  if (SizeOf(commit, GIT_OBJECT_COMMIT).value_or(0) > kMaxTreeBytes) {
+    return Error(Reason::kTooLarge, "the commit object ", Hex(commit),
+                 " is too large; use another");
+  }
   GitPtr<git_commit, git_commit_free> object;
   GB_RETURN_IF_ERROR(GitStatus(git_commit_lookup(Out(object), get(), &commit),
                                absl::StrCat("what arrived does not hold the commit ", Hex(commit)),
                                Reason::kSourceCorrupt));
   return *git_commit_tree_id(object.get());
+}
+
+std::optional<uint64_t> Repository::SizeOf(const git_oid& id, git_object_t type) const {
+  size_t size = 0;
+  git_object_t found = GIT_OBJECT_INVALID;
+  if (git_odb_read_header(&size, &found, odb(), &id) != 0 || found != type) return std::nullopt;
+  return size;
+}
+
+std::vector<git_oid> Repository::ObjectIds() const {
+  std::vector<git_oid> ids;
+  // Not odb(): libgit2 crashes when it comes to walk a memory store.
+  GitPtr<git_odb, git_odb_free> on_disk;
+  if (git_odb_open(Out(on_disk), ObjectsFolder().c_str()) != 0) std::abort();
+  git_odb_foreach(
+      on_disk.get(),
+      [](const git_oid* id, void* all) {
+        static_cast<std::vector<git_oid>*>(all)->push_back(*id);
+        return 0;
+      },
+      &ids);
+  return ids;
 }
 
 absl::StatusOr<Blob> Repository::ReadBlob(const git_oid& id) const {

@@ -1,30 +1,152 @@
 #include "backend/repo/materialise.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <cerrno>
+#include <filesystem>
 
+#include "backend/base/digest.h"
 #include "backend/base/escape.h"
-#include "backend/base/fd.h"
+#include "backend/base/paths.h"
+#include "backend/repo/blobs.h"
 
 namespace glovebox::repo {
+namespace {
+
+namespace fs = std::filesystem;
+
+absl::Status Failed(absl::string_view action, const std::string& path) {
+  const int error = errno;
+  return SystemError(error, absl::StrCat("cannot ", action, " ", Quoted(path)));
+}
+
+// New files are written aside first, and old ones moved aside rather than deleted, so that all that
+// is left to fail is a rename, and every step can be undone. Whole paths are safe: each folder on
+// one is checked first.
+class Rearrangement {
+ public:
+  Rearrangement(int root, bool force) : root_(root), force_(force) {}
+  Rearrangement(const Rearrangement&) = delete;
+  Rearrangement& operator=(const Rearrangement&) = delete;
+  ~Rearrangement() {
+    for (; !undo_.empty(); undo_.pop_back()) undo_.back()();
+    std::error_code ignored;
+    fs::remove_all(Absolute(aside_), ignored);
+  }
+
+  absl::Status Run(const Repository& repository, const std::map<std::string, Move>& moves) {
+    if (mkdirat(root_, aside_.c_str(), 0700) != 0) return Failed("write to", ".");
+    std::map<std::string, std::string> staged;
+    for (const auto& [path, move] : moves) {
+      if (!move.entry || move.entry->mode == GIT_FILEMODE_COMMIT) continue;
+      GB_RETURN_IF_ERROR(WriteEntry(repository, *move.entry, root_, staged[path] = NextAside()));
+    }
+    for (auto move = moves.rbegin(); move != moves.rend(); ++move) {
+      if (move->second.replaces) GB_RETURN_IF_ERROR(Rename(move->first, NextAside(), move->first));
+    }
+    for (const auto& [path, move] : moves) {
+      if (!move.entry) continue;
+      const bool folder = move.entry->mode == GIT_FILEMODE_COMMIT;
+      GB_RETURN_IF_ERROR(MakeFolders(folder ? path : std::string(ParentOf(path))));
+      if (folder) continue;
+      if (TypeOf(path) != 0) GB_RETURN_IF_ERROR(Clear(path));
+      GB_RETURN_IF_ERROR(Rename(staged.at(path), path, path));
+    }
+    undo_.clear();
+    return absl::OkStatus();
+  }
+
+  // Whether `path` and all above it are folders, and no symlinks.
+  bool IsFolder(const std::string& path) const {
+    return path.empty() || (IsFolder(std::string(ParentOf(path))) && TypeOf(path) == S_IFDIR);
+  }
+
+ private:
+  std::string Absolute(const std::string& path) const {
+    return absl::StrCat("/proc/self/fd/", root_, "/", path);
+  }
+  std::string NextAside() { return absl::StrCat(aside_, "/", ++count_); }
+
+  mode_t TypeOf(const std::string& path) const {
+    struct stat info {};
+    return fstatat(root_, path.c_str(), &info, AT_SYMLINK_NOFOLLOW) == 0 ? info.st_mode & S_IFMT
+                                                                         : 0;
+  }
+
+  absl::Status Rename(const std::string& from, const std::string& to, const std::string& shown) {
+    if (renameat(root_, from.c_str(), root_, to.c_str()) != 0) return Failed("change", shown);
+    undo_.emplace_back([this, from, to] { renameat(root_, to.c_str(), root_, from.c_str()); });
+    return absl::OkStatus();
+  }
+
+  bool HoldsOnlyFolders(const std::string& path) const {
+    if (TypeOf(path) != S_IFDIR) return false;
+    std::error_code error;
+    fs::recursive_directory_iterator at(Absolute(path), error);
+    for (; !error && at != fs::recursive_directory_iterator(); at.increment(error)) {
+      if (at->symlink_status(error).type() != fs::file_type::directory) return false;
+    }
+    return !error;
+  }
+
+  absl::Status Clear(const std::string& path) {
+    if (force_ || HoldsOnlyFolders(path)) return Rename(path, NextAside(), path);
+    return Error(Reason::kPatchRejected, Quoted(path),
+                 " is in the way, and is ignored or otherwise no part of a patch; remove it first");
+  }
+
+  absl::Status MakeFolders(const std::string& path) {
+    if (path.empty()) return absl::OkStatus();
+    GB_RETURN_IF_ERROR(MakeFolders(std::string(ParentOf(path))));
+    const mode_t type = TypeOf(path);
+    if (type == S_IFDIR) return absl::OkStatus();
+    if (type != 0) GB_RETURN_IF_ERROR(Clear(path));
+    if (mkdirat(root_, path.c_str(), 0755) != 0) return Failed("make the folder", path);
+    undo_.emplace_back([this, path] { unlinkat(root_, path.c_str(), AT_REMOVEDIR); });
+    return absl::OkStatus();
+  }
+
+  const int root_;
+  const bool force_;
+  const std::string aside_ = kAsidePrefix + RandomHex(8);
+  uint64_t count_ = 0;
+  std::vector<std::function<void()>> undo_;
+};
+
+}  // namespace
 
 // Whole paths are safe here: the listing is checked, and nothing else has written to `root`.
 absl::Status Materialise(const Repository& repository, const Listing& listing, int root,
                          StatCache& cache) {
   for (const auto& [path, id] : listing.folders) {
-    if (path.empty() || mkdirat(root, path.c_str(), 0755) == 0) continue;
-    const int error = errno;
-    return SystemError(error, absl::StrCat("cannot make the folder ", Quoted(path)));
+    if (!path.empty() && mkdirat(root, path.c_str(), 0755) != 0)
+      return Failed("make the folder", path);
   }
   for (const auto& [path, entry] : listing.entries) {
-    GB_ASSIGN_OR_RETURN(const Blob blob, repository.ReadBlob(entry.id));
-    const mode_t mode = entry.mode == GIT_FILEMODE_BLOB_EXECUTABLE ? 0755 : 0644;
-    GB_ASSIGN_OR_RETURN(const Fd file, OpenAt(root, path, O_WRONLY | O_CREAT | O_EXCL, path, mode));
-    GB_RETURN_IF_ERROR(WriteAll(file.get(), blob.bytes()));
-    if (struct stat info{}; fstat(file.get(), &info) == 0) cache.Record(path, info);
+    if (entry.mode == GIT_FILEMODE_COMMIT) continue;
+    GB_RETURN_IF_ERROR(WriteEntry(repository, entry, root, path));
+    if (struct stat info{}; entry.is_file() && fstatat(root, path.c_str(), &info, 0) == 0)
+      cache.Record(path, info);
   }
   cache.Seal();
+  return absl::OkStatus();
+}
+
+absl::Status Rearrange(const Repository& repository, const Source& source, int root,
+                       const std::map<std::string, Move>& moves, bool force) {
+  if (moves.empty()) return absl::OkStatus();
+  Rearrangement rearrangement(root, force);
+  GB_RETURN_IF_ERROR(rearrangement.Run(repository, moves));
+  // As in Git, a folder goes with its last file. A submodule's is an entry in its own right.
+  for (const auto& [path, move] : moves) {
+    std::string folder(ParentOf(path));
+    if (move.entry || !rearrangement.IsFolder(folder)) continue;
+    while (!folder.empty() && !source.submodules.contains(folder) &&
+           unlinkat(root, folder.c_str(), AT_REMOVEDIR) == 0) {
+      folder = std::string(ParentOf(folder));
+    }
+  }
   return absl::OkStatus();
 }
 

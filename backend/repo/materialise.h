@@ -1,13 +1,28 @@
+// Writing trees into a workspace, byte for byte: no attribute or filter is acted on.
 #pragma once
 
+#include "backend/repo/source.h"
 #include "backend/repo/stat_cache.h"
-#include "backend/repo/tree.h"
 
 namespace glovebox::repo {
 
-// Writes the regular files of an admissible listing into the empty folder `root`, byte for byte:
-// no attribute, filter or LFS pointer is acted on.
+// Into the empty folder `root`.
 absl::Status Materialise(const Repository& repository, const Listing& listing, int root,
                          StatCache& cache);
+
+// The folder in which Rearrange works. It remains only if the process was killed meanwhile.
+inline constexpr char kAsidePrefix[] = ".glovebox-aside-";
+
+// One path's change.
+struct Move {
+  bool replaces = false;  // The caller knows that something is there, and means it to go.
+  std::optional<Entry> entry;
+};
+
+// Makes every move in the untrusted workspace at `root`, or undoes them all and fails. Files get
+// new mtimes, and no symlink is followed. Anything else in a move's way, such as an ignored file,
+// is deleted if `force`, and otherwise an error. Nothing else may write there meanwhile.
+absl::Status Rearrange(const Repository& repository, const Source& source, int root,
+                       const std::map<std::string, Move>& moves, bool force);
 
 }  // namespace glovebox::repo

@@ -1,68 +1,117 @@
 #include "backend/repo/pack.h"
 
-#include <set>
+#include <arpa/inet.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <array>
+
+#include "backend/repo/blobs.h"
 
 namespace glovebox::repo {
 namespace {
 
 constexpr absl::string_view kNotAPack = "the upload is not a whole Git pack";
 
-// Gathers libgit2's many small pieces into parts of a useful size.
-struct Batcher {
-  const ByteSink& sink;
-  std::string pending;
-  absl::Status status;
-
-  static int Take(void* data, size_t size, void* self) {
-    auto& batcher = *static_cast<Batcher*>(self);
-    for (absl::string_view rest(static_cast<const char*>(data), size); !rest.empty();) {
-      const absl::string_view part = rest.substr(0, kChunkBytes - batcher.pending.size());
-      absl::StrAppend(&batcher.pending, part);
-      rest.remove_prefix(part.size());
-      if (batcher.pending.size() == kChunkBytes && !batcher.Flush().ok()) return -1;
-    }
-    return 0;
-  }
-
-  const absl::Status& Flush() {
-    if (status.ok() && !pending.empty()) status = sink(pending);
-    pending.clear();
-    return status;
-  }
+struct Object {
+  git_object_t type;
+  Entry entry;  // Only a blob's has its size.
 };
 
-size_t CountObjects(const Listing& listing) {
-  const auto before = [](const git_oid& a, const git_oid& b) { return git_oid_cmp(&a, &b) < 0; };
-  std::set<git_oid, decltype(before)> ids(before);
-  for (const auto& [path, id] : listing.folders) ids.insert(id);
-  for (const auto& [path, entry] : listing.entries) {
-    if (entry.mode != GIT_FILEMODE_COMMIT) ids.insert(entry.id);
+// Each once: commits, then trees, then blobs in the order of their paths.
+std::vector<Object> ObjectsOf(const Source& source) {
+  std::vector<Object> objects;
+  OidSet seen;
+  const auto add = [&](git_object_t type, const Entry& entry) {
+    if (seen.insert(entry.id).second) objects.push_back({type, entry});
+  };
+  if (source.spec.commit) add(GIT_OBJECT_COMMIT, {.id = *source.spec.commit});
+  for (const auto& [path, commit] : source.submodules) add(GIT_OBJECT_COMMIT, {.id = commit});
+  for (const auto& [path, id] : source.listing.folders) add(GIT_OBJECT_TREE, {.id = id});
+  for (const Entries* entries : {&source.listing.entries, &source.pointers}) {
+    for (const auto& [path, entry] : *entries) {
+      if (entry.mode != GIT_FILEMODE_COMMIT) add(GIT_OBJECT_BLOB, entry);
+    }
   }
-  return ids.size();
+  return objects;
 }
+
+// The format is in gitformat-pack(5).
+class PackWriter {
+ public:
+  PackWriter(uint32_t objects, bool compress, const ByteSink& sink) : sink_(sink) {
+    if (deflateInit(&stream_, compress ? Z_BEST_SPEED : Z_NO_COMPRESSION) != Z_OK) std::abort();
+    const std::array<uint32_t, 2> words = {htonl(2), htonl(objects)};
+    pending_ = "PACK" + std::string(reinterpret_cast<const char*>(words.data()), sizeof words);
+  }
+  PackWriter(const PackWriter&) = delete;
+  PackWriter& operator=(const PackWriter&) = delete;
+  ~PackWriter() { deflateEnd(&stream_); }
+
+  void Begin(git_object_t type, uint64_t size) {
+    uint64_t byte = static_cast<uint64_t>(type) << 4U | (size & 0x0FU);
+    for (size >>= 4U; size != 0; size >>= 7U)
+      pending_ += static_cast<char>(std::exchange(byte, size & 0x7FU) | 0x80U);
+    pending_ += static_cast<char>(byte);
+    deflateReset(&stream_);
+  }
+  absl::Status Add(absl::string_view bytes) { return Deflate(bytes, Z_NO_FLUSH); }
+  absl::Status End() { return Deflate("", Z_FINISH); }
+
+  absl::Status Finish() {
+    hash_.Add(pending_);
+    const git_oid seal = hash_.Finish();
+    return sink_(pending_.append(reinterpret_cast<const char*>(seal.id), GIT_OID_RAWSZ));
+  }
+
+ private:
+  absl::Status Deflate(absl::string_view bytes, int flush) {
+    stream_.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(bytes.data()));
+    stream_.avail_in = static_cast<uInt>(bytes.size());
+    do {
+      stream_.next_out = reinterpret_cast<Bytef*>(buffer_.data());
+      stream_.avail_out = static_cast<uInt>(buffer_.size());
+      deflate(&stream_, flush);
+      pending_.append(buffer_.data(), buffer_.size() - stream_.avail_out);
+      if (pending_.size() + buffer_.size() < kChunkBytes - 64) continue;
+      hash_.Add(pending_);
+      GB_RETURN_IF_ERROR(sink_(pending_));
+      pending_.clear();
+    } while (stream_.avail_out == 0);
+    return absl::OkStatus();
+  }
+
+  const ByteSink& sink_;
+  z_stream stream_{};
+  Sha1 hash_;
+  std::string pending_;
+  std::vector<char> buffer_ = std::vector<char>(size_t{128} * 1024);
+};
 
 }  // namespace
 
-absl::Status WritePack(const Repository& repository, const git_oid& commit, const Listing& listing,
-                       const ByteSink& sink) {
-  constexpr absl::string_view kAction = "cannot pack the commit";
-  GitPtr<git_packbuilder, git_packbuilder_free> builder;
-  GB_RETURN_IF_ERROR(GitStatus(git_packbuilder_new(Out(builder), repository.get()), kAction));
-  git_packbuilder_set_threads(builder.get(), 0);
-  // Not git_packbuilder_insert_commit, which walks the tree without any bound.
-  const auto insert = [&](const git_oid& id, const std::string& path) {
-    return GitStatus(git_packbuilder_insert(builder.get(), &id, path.c_str()), kAction);
-  };
-  GB_RETURN_IF_ERROR(insert(commit, ""));
-  for (const auto& [path, id] : listing.folders) GB_RETURN_IF_ERROR(insert(id, path));
-  for (const auto& [path, entry] : listing.entries) {
-    if (entry.mode != GIT_FILEMODE_COMMIT) GB_RETURN_IF_ERROR(insert(entry.id, path));
+absl::Status WritePack(const Repository& repository, const Source& source,
+                       const PackOptions& options, const ByteSink& sink) {
+  const std::vector<Object> objects = ObjectsOf(source);
+  uint64_t total = 0;
+  uint64_t done = 0;
+  for (const Object& object : objects) total += object.entry.size;
+  PackWriter writer(static_cast<uint32_t>(objects.size()), options.compress, sink);
+  for (const auto& [type, entry] : objects) {
+    if (type == GIT_OBJECT_BLOB) {
+      writer.Begin(type, entry.size);
+      GB_RETURN_IF_ERROR(StreamBlob(repository, entry, [&](absl::string_view bytes) {
+        if (options.progress) options.progress(done += bytes.size(), total);
+        return writer.Add(bytes);
+      }));
+    } else {
+      GB_ASSIGN_OR_RETURN(const Blob object, repository.ReadBlob(entry.id));
+      writer.Begin(type, object.bytes().size());
+      GB_RETURN_IF_ERROR(writer.Add(object.bytes()));
+    }
+    GB_RETURN_IF_ERROR(writer.End());
   }
-  Batcher batcher{sink, "", absl::OkStatus()};
-  const int result = git_packbuilder_foreach(builder.get(), Batcher::Take, &batcher);
-  GB_RETURN_IF_ERROR(batcher.status);
-  GB_RETURN_IF_ERROR(GitStatus(result, kAction, Reason::kSourceCorrupt));
-  return batcher.Flush();
+  return writer.Finish();
 }
 
 absl::StatusOr<PackReceiver> PackReceiver::Start(const Repository& repository) {
@@ -79,18 +128,23 @@ absl::Status PackReceiver::Append(absl::string_view bytes) {
                    kNotAPack, Reason::kSourceCorrupt);
 }
 
-absl::StatusOr<Listing> PackReceiver::Finish(const git_oid& commit, const TreeLimits& limits) {
-  // The indexer names each object by hashing it, so finding `commit` proves its content.
+absl::StatusOr<Source> PackReceiver::Finish(const SourceSpec& spec) {
+  // The indexer names each object by hashing it, so finding the commit proves its content.
   GB_RETURN_IF_ERROR(
       GitStatus(git_indexer_commit(indexer_.get(), &progress_), kNotAPack, Reason::kSourceCorrupt));
+  indexer_.reset();
   GB_RETURN_IF_ERROR(GitStatus(git_odb_refresh(repository_->odb()), "cannot read the pack"));
-  GB_ASSIGN_OR_RETURN(const git_oid tree, repository_->TreeOf(commit));
-  GB_ASSIGN_OR_RETURN(Listing listing, ListTree(*repository_, tree, limits));
-  if (progress_.total_objects > CountObjects(listing) + 1) {
-    return Error(Reason::kSourceCorrupt, "the pack holds objects that are not part of the commit ",
-                 Hex(commit), "; pack that commit alone, without its history");
-  }
-  return listing;
+  GB_ASSIGN_OR_RETURN(Source source, ListSource(*repository_, spec, FromOwnObjects(*repository_)));
+  // libgit2 always has the empty tree, so a pack that leaves it out would have room for another.
+  OidSet expected;
+  for (const Object& object : ObjectsOf(source)) expected.insert(object.entry.id);
+  const std::vector<git_oid> arrived = repository_->ObjectIds();
+  if (std::all_of(arrived.begin(), arrived.end(),
+                  [&](const git_oid& id) { return expected.contains(id); }))
+    return source;
+  return Error(Reason::kSourceCorrupt, "the pack holds objects that are not part of the commit ",
+               Hex(spec.commit.value_or(spec.tree)),
+               "; pack that commit alone, without its history");
 }
 
 }  // namespace glovebox::repo

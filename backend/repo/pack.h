@@ -1,14 +1,21 @@
-// Moving exactly one commit, with its trees and blobs and none of its history, as a Git pack.
+// Moving exactly one source, with none of its history, as a Git pack.
 #pragma once
 
 #include "backend/base/fd.h"
-#include "backend/repo/tree.h"
+#include "backend/repo/source.h"
 
 namespace glovebox::repo {
 
-// Streams the pack for `commit`, whose tree `listing` lists.
-absl::Status WritePack(const Repository& repository, const git_oid& commit, const Listing& listing,
-                       const ByteSink& sink);
+struct PackOptions {
+  bool compress = false;  // Worth its time only over a network.
+  // Told, after each piece, how many bytes of the files have been packed, and of how many.
+  std::function<void(uint64_t done, uint64_t total)> progress = nullptr;
+};
+
+// Streams the source's commits, trees and blobs, an LFS file's content as one more blob. It looks
+// for no deltas, so its time is linear and it holds one small object at a time.
+absl::Status WritePack(const Repository& repository, const Source& source,
+                       const PackOptions& options, const ByteSink& sink);
 
 // Takes an untrusted pack into an empty repository, which must outlive it.
 class PackReceiver {
@@ -16,8 +23,8 @@ class PackReceiver {
   static absl::StatusOr<PackReceiver> Start(const Repository& repository);
 
   absl::Status Append(absl::string_view bytes);
-  // Lists the commit's tree. Fails unless the objects hash to `commit`, and are all that came.
-  absl::StatusOr<Listing> Finish(const git_oid& commit, const TreeLimits& limits);
+  // Lists the source. Fails unless the objects hash to what `spec` names, and are all that came.
+  absl::StatusOr<Source> Finish(const SourceSpec& spec);
 
  private:
   explicit PackReceiver(const Repository& repository) : repository_(&repository) {}

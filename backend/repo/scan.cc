@@ -1,7 +1,6 @@
 #include "backend/repo/scan.h"
 
 #include <fcntl.h>
-#include <openssl/evp.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -11,6 +10,7 @@
 #include "backend/base/fd.h"
 #include "backend/base/paths.h"
 #include "backend/base/units.h"
+#include "backend/repo/blobs.h"
 
 namespace glovebox::repo {
 namespace {
@@ -20,26 +20,27 @@ using v1::LeftOut;
 constexpr int kReadFlags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK;
 constexpr size_t kMaxIgnoreFileBytes = 4 * kMiB;
 
-// Streams, so a large unchanged file costs no memory.
-absl::StatusOr<bool> HashesTo(int file, const Entry& entry) {
-  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> hash(EVP_MD_CTX_new(), EVP_MD_CTX_free);
-  bool ok = EVP_DigestInit_ex(hash.get(), EVP_sha1(), nullptr) == 1;
-  const ByteSink add = [&](absl::string_view bytes) {
-    ok = ok && EVP_DigestUpdate(hash.get(), bytes.data(), bytes.size()) == 1;
-    return absl::OkStatus();
-  };
-  GB_RETURN_IF_ERROR(add(absl::StrCat("blob ", entry.size) + '\0'));
-  GB_RETURN_IF_ERROR(Drain(file, add));
+absl::StatusOr<bool> SameContent(int folder, const std::string& name, const Change& now,
+                                 const Entry& entry) {
+  if (now.mode != entry.mode || now.size != entry.size) return false;
   git_oid id{};
-  return ok && EVP_DigestFinal_ex(hash.get(), id.id, nullptr) == 1 &&
-         git_oid_equal(&id, &entry.id) != 0;
+  if (now.mode == GIT_FILEMODE_LINK) {
+    git_odb_hash(&id, now.link_target.data(), now.link_target.size(), GIT_OBJECT_BLOB);
+  } else {
+    GB_ASSIGN_OR_RETURN(const Fd file, OpenAt(folder, name, kReadFlags, name));
+    GB_ASSIGN_OR_RETURN(id, HashFile(file.get(), now.size));
+  }
+  return git_oid_equal(&id, &entry.id) != 0;
 }
 
 class Scanner {
  public:
-  Scanner(const Listing& baseline, const IgnoreRules& excludes, uint64_t max_entries,
-          StatCache& cache)
-      : baseline_(baseline), excludes_(excludes), max_entries_(max_entries), cache_(cache) {}
+  Scanner(const Listing& baseline, const ScanOptions& options, StatCache& cache)
+      : baseline_(baseline),
+        excludes_(options.excludes),
+        outer_ignores_(options.ignores),
+        max_entries_(options.max_entries),
+        cache_(cache) {}
 
   absl::StatusOr<Scan> Run(int root) {
     const absl::Status walked = Folder({root, ".", "", false});
@@ -47,7 +48,7 @@ class Scanner {
     GB_RETURN_IF_ERROR(walked);
     DropEscapingLinks();
     for (const auto& [path, entry] : baseline_.entries) {
-      if (!present_.contains(&entry)) Deleted(path);
+      if (!present_.contains(&entry)) Deleted(path, entry);
     }
     return std::move(scan_);
   }
@@ -90,11 +91,22 @@ class Scanner {
   }
 
   bool Ignored(const std::string& path, bool is_folder) const {
-    for (auto level = ignores_.rbegin(); level != ignores_.rend(); ++level) {
-      const absl::string_view below = absl::string_view(path).substr(level->first);
-      if (const std::optional<bool> match = level->second.Match(below, is_folder)) return *match;
+    for (size_t level = ignores_.size(); level-- > submodule_level_;) {
+      const auto& [prefix, rules] = ignores_[level];
+      if (const std::optional<bool> match =
+              rules.Match(absl::string_view(path).substr(prefix), is_folder))
+        return *match;
     }
-    return false;
+    return submodule_level_ == 0 && outer_ignores_.Match(path, is_folder).value_or(false);
+  }
+
+  absl::Status Submodule(Node node, const Entry& entry) {
+    present_.insert(&entry);
+    const size_t outer = std::exchange(submodule_level_, ignores_.size());
+    node.ignored = false;
+    absl::Status status = Folder(node);
+    submodule_level_ = outer;
+    return status;
   }
 
   absl::Status Visit(Node node) {
@@ -123,11 +135,16 @@ class Scanner {
       return leave_out(LeftOut::REASON_GIT_DIRECTORY);
     }
     if (excludes_.Match(node.path, is_folder).value_or(false)) {
-      if (before == nullptr || !SameFile(node, info, *before).value_or(false)) {
+      const absl::StatusOr<Change> now = Describe(node, info);
+      if (before == nullptr || !now.ok() || !SameFile(node, info, *now, *before).value_or(false)) {
         return leave_out(LeftOut::REASON_EXCLUDED);
       }
       present_.insert(before);
       return absl::OkStatus();
+    }
+    if (is_folder && found != baseline_.entries.end() &&
+        found->second.mode == GIT_FILEMODE_COMMIT) {
+      return Submodule(node, found->second);
     }
     if (is_folder || before == nullptr) {
       node.ignored = node.ignored || Ignored(node.path, is_folder);
@@ -142,35 +159,31 @@ class Scanner {
     return Leaf(node, info, before);
   }
 
-  static git_filemode_t ModeOf(const struct stat& info) {
-    if (S_ISLNK(info.st_mode)) return GIT_FILEMODE_LINK;
-    return (info.st_mode & S_IXUSR) != 0 ? GIT_FILEMODE_BLOB_EXECUTABLE : GIT_FILEMODE_BLOB;
+  static absl::StatusOr<Change> Describe(const Node& node, const struct stat& info) {
+    Change change{ModeOf(info), static_cast<uint64_t>(info.st_size), ""};
+    if (!S_ISLNK(info.st_mode)) return change;
+    change.link_target.resize(change.size);
+    if (readlinkat(node.parent, node.name.c_str(), change.link_target.data(), change.size) >= 0)
+      return change;
+    return Unreadable(node.path, SystemError(errno, "cannot read the link"));
   }
 
-  absl::StatusOr<bool> SameFile(const Node& node, const struct stat& info, const Entry& before) {
-    if (!S_ISREG(info.st_mode) || ModeOf(info) != before.mode ||
-        static_cast<uint64_t>(info.st_size) != before.size) {
-      return false;
-    }
-    GB_ASSIGN_OR_RETURN(const Fd file, OpenAt(node.parent, node.name, kReadFlags, node.path));
-    GB_ASSIGN_OR_RETURN(const bool same, HashesTo(file.get(), before));
-    if (same) cache_.Record(node.path, info);
+  absl::StatusOr<bool> SameFile(const Node& node, const struct stat& info, const Change& now,
+                                const Entry& before) {
+    if (!S_ISREG(info.st_mode) && !S_ISLNK(info.st_mode)) return false;
+    GB_ASSIGN_OR_RETURN(const bool same, SameContent(node.parent, node.name, now, before));
+    if (same && before.is_file()) cache_.Record(node.path, info);
+    if (same && !before.is_file()) kept_links_[node.path] = now.link_target;
     return same;
   }
 
   absl::Status Leaf(const Node& node, const struct stat& info, const Entry* before) {
+    GB_ASSIGN_OR_RETURN(Change change, Describe(node, info));
     if (before != nullptr) {
       present_.insert(before);
-      const absl::StatusOr<bool> same = SameFile(node, info, *before);
+      const absl::StatusOr<bool> same = SameFile(node, info, change, *before);
       if (!same.ok()) return Unreadable(node.path, same.status());
       if (*same) return absl::OkStatus();
-    }
-    Change change{ModeOf(info), static_cast<uint64_t>(info.st_size), ""};
-    if (S_ISLNK(info.st_mode)) {
-      change.link_target.resize(change.size);
-      if (readlinkat(node.parent, node.name.c_str(), change.link_target.data(), change.size) < 0) {
-        return Unreadable(node.path, SystemError(errno, "cannot read the link"));
-      }
     }
     scan_.changes.emplace(node.path, std::move(change));
     return absl::OkStatus();
@@ -179,6 +192,7 @@ class Scanner {
   // Dropping one link changes where those that pass through it lead, so this repeats.
   void DropEscapingLinks() {
     const LinkLookup target_of = [&](const std::string& path) -> std::optional<std::string> {
+      if (const auto kept = kept_links_.find(path); kept != kept_links_.end()) return kept->second;
       const auto found = scan_.changes.find(path);
       if (found == scan_.changes.end() || found->second.mode != GIT_FILEMODE_LINK) return {};
       return found->second.link_target;
@@ -200,17 +214,18 @@ class Scanner {
   }
 
   // The outermost excluded part of a baseline path, as left_out shows it.
-  std::optional<std::string> ExcludedPart(const std::string& path) const {
+  std::optional<std::string> ExcludedPart(const std::string& path, bool is_folder) const {
     for (size_t end = path.find('/'); end != std::string::npos; end = path.find('/', end + 1)) {
       if (excludes_.Match(path.substr(0, end), true).value_or(false))
         return path.substr(0, end + 1);
     }
-    if (excludes_.Match(path, false).value_or(false)) return path;
+    if (excludes_.Match(path, is_folder).value_or(false)) return is_folder ? path + "/" : path;
     return std::nullopt;
   }
 
-  void Deleted(const std::string& path) {
-    const std::optional<std::string> excluded = ExcludedPart(path);
+  void Deleted(const std::string& path, const Entry& entry) {
+    const std::optional<std::string> excluded =
+        ExcludedPart(path, entry.mode == GIT_FILEMODE_COMMIT);
     if (!excluded) {
       scan_.changes.emplace(path, Change());
       return;
@@ -238,11 +253,14 @@ class Scanner {
 
   const Listing& baseline_;
   const IgnoreRules& excludes_;
+  const IgnoreRules& outer_ignores_;
   const uint64_t max_entries_;
   StatCache& cache_;
   // For each open folder: the length of its path's prefix, and its rules.
   std::vector<std::pair<size_t, IgnoreRules>> ignores_;
+  size_t submodule_level_ = 0;  // The first of those that belongs to the innermost submodule.
   std::unordered_set<const Entry*> present_;
+  std::map<std::string, std::string> kept_links_;  // The targets of unchanged symlinks.
   uint64_t visited_ = 0;
   Scan scan_;
 };
@@ -255,9 +273,18 @@ absl::Status Unreadable(const std::string& path, const absl::Status& cause) {
                " (", cause.message(), "); make it readable with `chmod u+rX`, or exclude it");
 }
 
-absl::StatusOr<Scan> ScanWorkspace(int root, const Listing& baseline, const IgnoreRules& excludes,
-                                   uint64_t max_entries, StatCache& cache) {
-  return Scanner(baseline, excludes, max_entries, cache).Run(root);
+absl::StatusOr<Scan> ScanWorkspace(int root, const Listing& baseline, const ScanOptions& options,
+                                   StatCache& cache) {
+  return Scanner(baseline, options, cache).Run(root);
+}
+
+bool Holds(int root, const std::string& path, const Change& change, const Entry& entry) {
+  return SameContent(root, path, change, entry).value_or(false);
+}
+
+git_filemode_t ModeOf(const struct stat& info) {
+  if (S_ISLNK(info.st_mode)) return GIT_FILEMODE_LINK;
+  return (info.st_mode & S_IXUSR) != 0 ? GIT_FILEMODE_BLOB_EXECUTABLE : GIT_FILEMODE_BLOB;
 }
 
 }  // namespace glovebox::repo

@@ -26,10 +26,21 @@ struct Scan {
   std::map<std::string, v1::LeftOut::Reason> left_out;
 };
 
-// Tracked files always count; others follow the workspace's .gitignore files. What `excludes`
-// matches stays as the baseline has it. A path that cannot be read is an error, never a gap.
-absl::StatusOr<Scan> ScanWorkspace(int root, const Listing& baseline, const IgnoreRules& excludes,
-                                   uint64_t max_entries, StatCache& cache);
+struct ScanOptions {
+  uint64_t max_entries = 0;
+  IgnoreRules excludes = {};  // What they match stays as the baseline has it.
+  IgnoreRules ignores = {};   // As if in a .gitignore above the root.
+};
+
+// Tracked files always count; others follow the workspace's .gitignore files, of which none reaches
+// into a submodule. A path that cannot be read is an error, never a gap.
+absl::StatusOr<Scan> ScanWorkspace(int root, const Listing& baseline, const ScanOptions& options,
+                                   StatCache& cache);
+
+// Whether the path that the scan found to be `change` has the mode and content of `entry`.
+bool Holds(int root, const std::string& path, const Change& change, const Entry& entry);
+
+git_filemode_t ModeOf(const struct stat& info);
 
 // The error for a workspace path that could not be read, with what to do about it.
 absl::Status Unreadable(const std::string& path, const absl::Status& cause);

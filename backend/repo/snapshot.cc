@@ -13,16 +13,19 @@
 namespace glovebox::repo {
 namespace {
 
-absl::Status CheckTotalSize(const Scan& scan) {
+absl::Status CheckTotalSize(const Scan& scan,
+                            const std::function<bool(const std::string&)>& counts) {
   std::vector<std::pair<uint64_t, std::string>> sizes;
   uint64_t total = 0;
   for (const auto& [path, change] : scan.changes) {
+    if (!counts(path)) continue;
     total += std::min(change.size, kMaxChangedBytes + 1);
     sizes.emplace_back(change.size, path);
   }
   if (total <= kMaxChangedBytes) return absl::OkStatus();
   return Error(Reason::kTooLarge, "the new and changed files come to more than ",
-               FormatBytes(kMaxChangedBytes), ", too much for a patch. The largest are ",
+               FormatBytes(kMaxChangedBytes),
+               ", too much for a patch or a checkpoint. The largest are ",
                LargestPaths(std::move(sizes)), "; delete, ignore or exclude them");
 }
 
@@ -95,22 +98,47 @@ std::string LargestPaths(std::vector<std::pair<uint64_t, std::string>> sizes) {
   return text;
 }
 
-absl::StatusOr<git_oid> WriteSnapshot(const Repository& repository, int root,
-                                      const Listing& baseline, const Scan& scan) {
-  GB_RETURN_IF_ERROR(CheckTotalSize(scan));
-  Entries entries = scan.changes.empty() ? Entries() : baseline.entries;
-  std::set<std::string> changed_folders;
+absl::StatusOr<Delta> StoreChanges(const Repository& repository, int root, const Source& source,
+                                   const Scan& scan, const std::optional<std::string>& scope) {
+  const auto wanted = [&](const std::string& path) {
+    return !scope || source.ScopeOf(path) == *scope;
+  };
+  GB_RETURN_IF_ERROR(CheckTotalSize(scan, wanted));
+  Delta delta;
   for (const auto& [path, change] : scan.changes) {
+    std::optional<Entry>& entry = delta[path];
+    if (change.deleted()) continue;
+    entry = {change.mode, {}, change.size};
+    if (!wanted(path)) continue;
+    GB_ASSIGN_OR_RETURN(entry->id, StoreContent(repository, root, path, change));
+  }
+  return delta;
+}
+
+absl::StatusOr<git_oid> WriteTree(const Repository& repository, const Source& source,
+                                  const std::string& scope, const Delta& delta) {
+  const Listing& baseline = source.listing;
+  Entries entries = delta.empty() ? Entries() : baseline.entries;
+  std::set<std::string> changed_folders;
+  for (const auto& [path, entry] : delta) {
+    if (source.ScopeOf(path) != scope) continue;
     absl::string_view folder = ParentOf(path);
     while (changed_folders.emplace(folder).second) folder = ParentOf(folder);
-    if (change.deleted()) {
-      entries.erase(path);
+    if (entry) {
+      entries[path] = *entry;
     } else {
-      GB_ASSIGN_OR_RETURN(const git_oid id, StoreContent(repository, root, path, change));
-      entries[path] = {change.mode, id, change.size};
+      entries.erase(path);
     }
   }
-  return TreeWriter(repository, baseline, entries, changed_folders).Write("");
+  if (!source.submodules.empty())
+    std::erase_if(entries, [&](const auto& item) { return source.ScopeOf(item.first) != scope; });
+  for (const auto& [path, pointer] : source.pointers) {
+    const auto now = entries.find(path);
+    if (now == entries.end() || !now->second.is_file()) continue;
+    if (git_oid_equal(&now->second.id, &baseline.entries.at(path).id) != 0)
+      now->second.id = pointer.id;
+  }
+  return TreeWriter(repository, baseline, entries, changed_folders).Write(scope);
 }
 
 }  // namespace glovebox::repo

@@ -14,6 +14,8 @@ namespace glovebox::repo {
 class StatCache {
  public:
   void Record(const std::string& path, const struct stat& info);
+  // For a file that is known to be unchanged by other means.
+  void Trust(const std::string& path, const struct stat& info) { sealed_[path] = StampOf(info); }
   // Marks the moment from which files may change again.
   void Seal();
   bool Unchanged(const std::string& path, const struct stat& info) const;

@@ -37,6 +37,7 @@ const std::vector<BoundSpec>& BoundSpecs() {
     {kStdin,            "stdin",             kBytes,        1,         256 * kMiB,    0,          kHuge},
     {kSource,           "source",            kBytes,        1,         4 * kGiB,      0,          kHuge},
     {kSourceEntries,    "source_entries",    kCount,        1,         500'000,       0,          10'000'000},
+    {kCheckpoints,      "checkpoints",       kCount,        1,         100,           0,          5000},
     {kImage,            "image",             kBytes,        1,         32 * kGiB,     0,          kHuge},
     {kDisk,             "disk",              kBytes,        kMiB,      64 * kGiB,     0,          kHuge},
     {kToolboxMemory,    "toolbox_memory",    kBytes,        64 * kMiB, kGiB,          0,          kHuge},

@@ -35,6 +35,7 @@ enum class Bound {
   kStdin,
   kSource,
   kSourceEntries,
+  kCheckpoints,
   kImage,
   kDisk,
   kToolboxMemory,

@@ -49,9 +49,9 @@ class Provider {
   // Mints a session id and starts its containers. Nothing about the job is needed yet.
   virtual absl::StatusOr<std::unique_ptr<Session>> Prepare(Shape shape) = 0;
 
-  // A session that an earlier daemon bound to `baseline`. Touches nothing: see Session::Recover.
+  // A session that an earlier daemon bound. Touches nothing: see Session::Recover.
   virtual absl::StatusOr<std::unique_ptr<Session>> Reopen(const std::string& session_id,
-                                                          Shape shape, Baseline baseline) = 0;
+                                                          Shape shape) = 0;
 
   // The sessions of which this daemon, or an earlier one with its state, has anything.
   virtual absl::StatusOr<std::set<std::string>> SessionsWithResources() = 0;

@@ -7,6 +7,7 @@
 #include "backend/base/fd.h"
 #include "backend/sandbox/run.h"
 #include "glovebox/v1/sessions.pb.h"
+#include "glovebox/v1/workspace.pb.h"
 
 namespace glovebox {
 
@@ -23,16 +24,12 @@ struct Shape {
   v1::Resources resources;  // Every field is set.
 };
 
-struct Source {
-  ByteSource pack;
-  std::string commit;
-  std::vector<std::string> fingerprint_excludes;
-};
+class Session;
 
-struct Baseline {
-  std::string tree;
-  std::string fingerprint;
-  uint64_t file_count = 0;
+struct Source {
+  v1::CreateSessionRequest request;  // Checked, and with `full_tree` set unless it is a fork.
+  ByteSource pack = nullptr;         // If it has a `source_id`.
+  Session* parent = nullptr;         // If it is a fork: a session of the same provider.
 };
 
 // Takes a streamed response one message at a time. An error ends the call.
@@ -49,7 +46,9 @@ class Session {
   virtual const Shape& shape() const = 0;
 
   // Fills the workspace. Call it once, before the calls below; if it fails, close the session.
-  virtual absl::StatusOr<Baseline> Bind(const Source& source, const Deadline& deadline) = 0;
+  // The response has only what was found of the source, and for a fork nothing.
+  virtual absl::StatusOr<v1::CreateSessionResponse> Bind(const Source& source,
+                                                         const Deadline& deadline) = 0;
 
   // In place of Bind, for a session from Provider::Reopen: replaces the earlier daemon's
   // containers, and keeps every file. If it fails, call it again or close the session.
@@ -76,6 +75,17 @@ class Session {
   virtual absl::Status CollectArtifacts(const v1::CollectArtifactsRequest& request,
                                         const Deadline& deadline,
                                         const MessageSink<v1::CollectArtifactsResponse>& sink) = 0;
+
+  // These wait as GetDiff does. Once one that changes the workspace has begun, `deadline` does not
+  // stop it. `request` has the whole patch.
+  virtual absl::StatusOr<v1::ApplyPatchResponse> ApplyPatch(v1::ApplyPatchRequest request,
+                                                            const Deadline& deadline) = 0;
+  virtual absl::StatusOr<v1::SaveCheckpointResponse> SaveCheckpoint(
+      const v1::SaveCheckpointRequest& request, const Deadline& deadline) = 0;
+  virtual absl::StatusOr<v1::RestoreCheckpointResponse> RestoreCheckpoint(
+      const v1::RestoreCheckpointRequest& request, const Deadline& deadline) = 0;
+  virtual absl::StatusOr<v1::ListCheckpointsResponse> ListCheckpoints(
+      const v1::ListCheckpointsRequest& request, const Deadline& deadline) = 0;
 
   // Kills the commands and removes everything. OK only once that is confirmed. Safe to repeat.
   virtual absl::Status Close() = 0;

@@ -2,6 +2,9 @@
 
 #include "absl/time/clock.h"
 #include "backend/toolbox/artifacts.h"
+#include "backend/toolbox/checkpoints.h"
+#include "backend/toolbox/copy_folder.h"
+#include "backend/toolbox/patches.h"
 #include "backend/toolbox/search.h"
 
 namespace glovebox::toolbox {
@@ -64,20 +67,57 @@ absl::Status Dispatcher::ServeFiles(const wire::Request& request, wire::Response
 }
 
 absl::Status Dispatcher::ServeStore(const wire::Request& request, wire::Response& response) {
+  if (request.has_pack()) return store_->AppendPack(request.pack().data());
+  if (request.bind().request().has_fork()) return Fork(request.bind().request().fork());
   if (request.has_bind()) {
-    GB_ASSIGN_OR_RETURN(*response.mutable_bound(), store_->Bind(request.bind()));
+    GB_ASSIGN_OR_RETURN(*response.mutable_bound(), store_->Bind(request.bind(), kImportPath));
     return absl::OkStatus();
-  }
-  if (request.has_diff()) {
-    GB_ASSIGN_OR_RETURN(*response.mutable_diff(), store_->Diff(request.diff()));
-    return Send(DownloadOf(std::exchange(*response.mutable_diff()->mutable_patch(), "")), response);
   }
   if (request.has_artifacts()) {
     v1::CollectArtifactsResponse& bundle = *response.mutable_artifacts();
     GB_ASSIGN_OR_RETURN(bundle, CollectArtifacts(roots_, request.artifacts()));
     return Send(DownloadOf(std::exchange(*bundle.mutable_zip(), "")), response);
   }
-  return request.has_pack() ? store_->AppendPack(request.pack().data()) : WrongRole();
+  if (request.has_read() || request.has_write() || request.has_grep() || request.has_glob())
+    return WrongRole();
+  GB_RETURN_IF_ERROR(store_->Load());
+  if (request.has_diff()) {
+    GB_ASSIGN_OR_RETURN(*response.mutable_diff(), Diff(*store_, request.diff()));
+    return Send(DownloadOf(std::exchange(*response.mutable_diff()->mutable_patch(), "")), response);
+  }
+  if (request.has_apply()) return Apply(request.apply(), response);
+  if (request.has_save()) {
+    GB_ASSIGN_OR_RETURN(*response.mutable_save(), SaveCheckpoint(*store_, request.save().name()));
+  } else if (request.has_restore()) {
+    GB_ASSIGN_OR_RETURN(*response.mutable_restore(),
+                        RestoreCheckpoint(*store_, request.restore().checkpoint()));
+  } else {
+    GB_ASSIGN_OR_RETURN(*response.mutable_list(), ListCheckpoints(*store_));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Dispatcher::Fork(const v1::Fork& fork) {
+  const auto copy = [](const char* path) {
+    return CopyFolder(absl::StrCat(kImportPath, path), path);
+  };
+  GB_RETURN_IF_ERROR(copy(kStorePath));
+  GB_RETURN_IF_ERROR(store_->Load());
+  const bool restores = !fork.checkpoint().empty();
+  if (restores) GB_RETURN_IF_ERROR(LoadCheckpoint(*store_, fork.checkpoint()).status());
+  GB_RETURN_IF_ERROR(copy(kWorkspacePath));
+  GB_RETURN_IF_ERROR(copy(kHomePath));
+  return restores ? RestoreCheckpoint(*store_, fork.checkpoint()).status() : absl::OkStatus();
+}
+
+absl::Status Dispatcher::Apply(const wire::PatchPart& part, wire::Response& response) {
+  if (part.offset() == 0) patch_.clear();
+  if (part.offset() != patch_.size()) return UnknownTransfer();
+  patch_ += part.request().patch();
+  if (part.request().more()) return absl::OkStatus();
+  GB_ASSIGN_OR_RETURN(*response.mutable_apply(),
+                      ApplyPatch(*store_, part.request().submodule(), std::exchange(patch_, "")));
+  return absl::OkStatus();
 }
 
 absl::Status Dispatcher::Write(const wire::WritePart& part, wire::Response& response) {

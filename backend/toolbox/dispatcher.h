@@ -3,8 +3,8 @@
 #include <map>
 #include <optional>
 
+#include "backend/toolbox/baseline.h"
 #include "backend/toolbox/files.h"
-#include "backend/toolbox/store.h"
 #include "backend/wire/toolbox.pb.h"
 
 namespace glovebox::toolbox {
@@ -21,12 +21,15 @@ class Dispatcher {
   absl::Status Dispatch(const wire::Request& request, wire::Response& response);
   absl::Status ServeFiles(const wire::Request& request, wire::Response& response);
   absl::Status ServeStore(const wire::Request& request, wire::Response& response);
+  absl::Status Fork(const v1::Fork& fork);
+  absl::Status Apply(const wire::PatchPart& part, wire::Response& response);
   absl::Status Write(const wire::WritePart& part, wire::Response& response);
   absl::Status Send(Download download, wire::Response& response);
   absl::StatusOr<uint64_t> NewTransfer();
 
   const Roots roots_;
-  std::optional<Store> store_;
+  std::optional<Baseline> store_;
+  std::string patch_;  // As much as has arrived.
   std::map<uint64_t, Download> downloads_;
   std::map<uint64_t, PendingWrite> writes_;
   uint64_t last_transfer_;

@@ -100,7 +100,9 @@ absl::StatusOr<PendingWrite> PendingWrite::Start(const Roots& roots,
   if (PathOf(request).ends_with('/')) return NotAFile(PathOf(request), S_IFDIR);
   PendingWrite write;
   write.max_bytes_ = request.max_bytes();
-  GB_ASSIGN_OR_RETURN(write.place_, Resolve(roots, PathOf(request), {.make_folders = true}));
+  GB_ASSIGN_OR_RETURN(write.place_,
+                      Resolve(roots, PathOf(request),
+                              {.make_folders = true, .delete_links = request.replace_links()}));
   const Place& place = write.place_;
   if (place.info && !S_ISREG(place.info->st_mode))
     return NotAFile(place.shown, place.info->st_mode);

@@ -1,8 +1,10 @@
-// glovebox-toolbox: PID 1 of a session's files or store container. It answers requests on stdin
-// until the daemon hangs up, and runs nothing from the workspace.
+// glovebox-toolbox: PID 1 of a session's files, store or import container. It answers requests on
+// stdin until the daemon hangs up, and runs nothing from the workspace.
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include "absl/strings/numbers.h"
 #include "backend/toolbox/dispatcher.h"
 #include "backend/wire/frames.h"
 #include "backend/wire/observe.h"
@@ -16,10 +18,21 @@ namespace {
   while (true) pause();
 }
 
-absl::Status Serve(absl::string_view role) {
-  if (role != "files" && role != "store") {
-    return Error(Reason::kBadRequest, "usage: glovebox-toolbox files|store");
+absl::Status Serve(absl::string_view role, absl::string_view memory) {
+  rlimit data{};
+  if ((role != "files" && role != "store" && role != "import") ||
+      !absl::SimpleAtoi(memory, &data.rlim_cur)) {
+    return Error(Reason::kBadRequest, "usage: glovebox-toolbox files|store|import MEMORY_BYTES");
   }
+  const bool store = role != "files";
+  if (store) {
+    // A hostile pack meets this cap even where no cgroup limit is in force.
+    data.rlim_max = data.rlim_cur;
+    setrlimit(RLIMIT_DATA, &data);
+    // Not /tmp, which commands can write to.
+    setenv("TMPDIR", kStorePath, 1);
+  }
+  if (role == "store") repo::TrustStoredObjects();
   umask(022);
   GB_RETURN_IF_ERROR(wire::SendHello());
   Roots roots;
@@ -27,7 +40,7 @@ absl::Status Serve(absl::string_view role) {
     GB_ASSIGN_OR_RETURN(roots[path], Open(path, O_PATH | O_DIRECTORY));
   }
   Dispatcher dispatcher(std::move(roots),
-                        role == "store" ? std::optional<std::string>(kStorePath) : std::nullopt);
+                        store ? std::optional<std::string>(kStorePath) : std::nullopt);
   wire::FrameReader reader;
   while (true) {
     GB_ASSIGN_OR_RETURN(const std::optional<wire::Frame> frame, ReadFrame(STDIN_FILENO, reader));
@@ -46,7 +59,7 @@ absl::Status Serve(absl::string_view role) {
 }  // namespace glovebox::toolbox
 
 int main(int argc, char** argv) {
-  const absl::Status status = glovebox::toolbox::Serve(argc == 2 ? argv[1] : "");
+  const absl::Status status = glovebox::toolbox::Serve(argc == 3 ? argv[1] : "", argv[argc - 1]);
   glovebox::WriteAll(STDERR_FILENO, absl::StrCat("glovebox-toolbox: ", status.message(), "\n"))
       .IgnoreError();
   return 1;

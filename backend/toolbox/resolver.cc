@@ -32,7 +32,10 @@ class Walk {
       struct stat info {};
       const bool exists = fstatat(Here(), name.c_str(), &info, AT_SYMLINK_NOFOLLOW) == 0;
       if (!exists && errno != ENOENT) return Failed(errno);
-      if (exists && S_ISLNK(info.st_mode)) {
+      if (exists && S_ISLNK(info.st_mode) && options_.delete_links && ++links_ <= kMaxSymlinks) {
+        if (unlinkat(Here(), name.c_str(), 0) != 0) return Failed(errno);
+        pending_.push_back(name);
+      } else if (exists && S_ISLNK(info.st_mode)) {
         GB_RETURN_IF_ERROR(Follow(name));
       } else if (pending_.empty()) {
         return Place{std::move(folders_.back()), name, shown_,

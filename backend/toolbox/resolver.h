@@ -27,6 +27,7 @@ struct Place {
 struct ResolveOptions {
   bool follow_links = true;  // Those that stay inside the roots. Otherwise any link is refused.
   bool make_folders = false;
+  bool delete_links = false;  // In place of following them.
 };
 
 absl::StatusOr<Place> Resolve(const Roots& roots, absl::string_view path, ResolveOptions options);

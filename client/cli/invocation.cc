@@ -161,13 +161,18 @@ absl::StatusOr<int> Print(absl::string_view bytes) {
   return 0;
 }
 
-absl::StatusOr<int> PrintJson(const google::protobuf::Message& message) {
+absl::StatusOr<std::string> ToJson(const google::protobuf::Message& message) {
   google::protobuf::util::JsonPrintOptions options;
   options.always_print_primitive_fields = options.preserve_proto_field_names = true;
   std::string json;
   if (!MessageToJsonString(message, &json, options).ok()) {
     return Error(Reason::kBadReply, "the worker's response cannot be written as JSON");
   }
+  return json;
+}
+
+absl::StatusOr<int> PrintJson(const google::protobuf::Message& message) {
+  GB_ASSIGN_OR_RETURN(const std::string json, ToJson(message));
   return Print(json + "\n");
 }
 

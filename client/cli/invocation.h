@@ -68,6 +68,8 @@ class Invocation {
   bool json_ = false;
 };
 
+// As --json prints it, without the newline.
+absl::StatusOr<std::string> ToJson(const google::protobuf::Message& message);
 // These give the exit status 0, unless stdout cannot be written.
 absl::StatusOr<int> Print(absl::string_view bytes);
 absl::StatusOr<int> PrintJson(const google::protobuf::Message& message);

@@ -5,6 +5,7 @@
 #include <array>
 #include <filesystem>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "backend/base/errors.h"
@@ -14,11 +15,15 @@
 namespace glovebox::cli {
 namespace {
 
+// clang-format off
 constexpr std::array kSubcommands = {
-    &kRun,    &kCreate,   &kExec,        &kCancel,        &kRead,        &kWrite,     &kGrep,
-    &kGlob,   &kDiff,     &kVerify,      &kArtifacts,     &kClose,       &kJob,       &kBudget,
-    &kRenew,  &kFinish,   &kAuditExport, &kAuditShow,     &kAuditVerify, &kList,      &kStatus,
-    &kDoctor, &kImageAdd, &kWorkerStart, &kWorkerPreload, &kWorkerList,  &kWorkerStop};
+    &kRun, &kCreate, &kExec, &kCancel, &kRead, &kWrite, &kGrep, &kGlob, &kCopy,
+    &kDiff, &kApply, &kVerify, &kArtifacts, &kExtract, &kFingerprint,
+    &kCheckpointSave, &kCheckpointList, &kCheckpointRestore, &kFork, &kClose,
+    &kJob, &kBudget, &kRenew, &kFinish, &kAuditExport, &kAuditShow, &kAuditVerify,
+    &kList, &kStatus, &kDoctor, &kImageAdd,
+    &kWorkerStart, &kWorkerPreload, &kWorkerList, &kWorkerStop};
+// clang-format on
 
 std::string Overview() {
   std::string text =
@@ -26,7 +31,7 @@ std::string Overview() {
       "patch.\n\n"
       "Usage: glovebox COMMAND [ARGUMENTS]\n\n";
   for (const Subcommand* subcommand : kSubcommands) {
-    absl::StrAppendFormat(&text, "  %-15s %s\n", subcommand->name, subcommand->summary);
+    absl::StrAppendFormat(&text, "  %-19s %s\n", subcommand->name, subcommand->summary);
   }
   return text + R"(
 A whole job:
@@ -64,6 +69,15 @@ int Main(std::vector<std::string> words) {
   if (words[0] == "--version") return Print(GLOVEBOX_VERSION "\n").value_or(1);
   if (words[0] == "help" || words.back() == "--help" || words.back() == "-h")
     return Print(Overview()).value_or(1);
+  std::string kin;
+  for (const Subcommand* subcommand : kSubcommands) {
+    if (absl::StartsWith(subcommand->name, words[0] + " "))
+      absl::StrAppend(&kin, kin.empty() ? "`" : ", `", subcommand->name, "`");
+  }
+  if (!kin.empty()) {
+    Note("that is not a whole command; give one of " + kin);
+    return 2;
+  }
   Note(words[0].starts_with('-')
            ? "flags go after the command's name; `glovebox --help` lists the commands"
            : "there is no command " + Quoted(words[0]) + "; `glovebox --help` lists them");

@@ -5,25 +5,17 @@
 
 namespace glovebox::cli {
 
-extern const Subcommand kStatus, kDoctor, kImageAdd, kList;      // daemon_commands.cc
-extern const Subcommand kCreate, kExec, kCancel, kClose, kRun;   // session_commands.cc
-extern const Subcommand kRead, kWrite, kGrep, kGlob;             // file_commands.cc
-extern const Subcommand kDiff, kVerify, kArtifacts;              // result_commands.cc
+extern const Subcommand kStatus, kDoctor, kImageAdd, kList;                   // daemon_commands.cc
+extern const Subcommand kCreate, kFingerprint, kExec, kCancel, kClose, kRun;  // session_commands.cc
+extern const Subcommand kRead, kWrite, kGrep, kGlob;                          // file_commands.cc
+extern const Subcommand kDiff, kApply, kVerify;                               // patch_commands.cc
+extern const Subcommand kArtifacts, kExtract;  // artifact_commands.cc
+// workspace_commands.cc
+extern const Subcommand kCheckpointSave, kCheckpointList, kCheckpointRestore, kFork, kCopy;
 extern const Subcommand kJob, kBudget, kRenew, kFinish;          // job_commands.cc
 extern const Subcommand kAuditExport, kAuditShow, kAuditVerify;  // audit_commands.cc
 extern const Subcommand kWorkerStart, kWorkerPreload, kWorkerList,
     kWorkerStop;  // worker_commands.cc
-
-// The flags that shape a patch.
-class DiffFlags {
- public:
-  explicit DiffFlags(Invocation& in);
-  absl::StatusOr<v1::GetDiffRequest> Request() const;
-
- private:
-  std::vector<std::string> excludes_;
-  uint64_t max_bytes_ = 0;
-};
 
 // --audit, for the subcommands that end a session or a job.
 class AuditFlag {

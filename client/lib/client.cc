@@ -146,6 +146,8 @@ absl::StatusOr<std::unique_ptr<Client>> Client::Connect(const Endpoint& endpoint
   return std::unique_ptr<Client>(new Client(std::move(connection)));
 }
 
+bool Client::over_network() const { return IsHostAndPort(connection_->address()); }
+
 void Client::Cancel() { connection_->Cancel(); }
 
 absl::StatusOr<v1::GetCapabilitiesResponse> Client::GetCapabilities(bool recheck) {
@@ -212,6 +214,49 @@ absl::StatusOr<v1::CollectArtifactsResponse> Client::CollectArtifacts(
     room -= member.size();
   }
   return response;
+}
+
+absl::StatusOr<v1::ApplyPatchResponse> Client::ApplyPatch(v1::ApplyPatchRequest request) {
+  Connection::Call call(*connection_);
+  v1::ApplyPatchResponse response;
+  const std::string patch = std::exchange(*request.mutable_patch(), "");
+  v1::ApplyPatchRequest each;
+  each.set_more(true);
+  request.set_more(true);
+  GB_RETURN_IF_ERROR(Upload(
+      call, *connection_->sessions->ApplyPatch(call.context(), &response), request,
+      &v1::ApplyPatchRequest::mutable_patch, [&](const ByteSink& sink) { return sink(patch); },
+      each));
+  if (!IsHex(response.result_tree(), 40)) return BadReply("a malformed tree id");
+  return response;
+}
+
+absl::StatusOr<v1::SaveCheckpointResponse> Client::SaveCheckpoint(const std::string& session_id,
+                                                                  const std::string& name) {
+  v1::SaveCheckpointRequest request;
+  request.set_session_id(session_id);
+  request.set_name(name);
+  GB_ASSIGN_OR_RETURN(v1::SaveCheckpointResponse response,
+                      Unary(Connection::Call(*connection_), *connection_->sessions,
+                            &v1::SessionService::Stub::SaveCheckpoint, request));
+  if (!IsHex(response.checkpoint().id(), 40)) return BadReply("a malformed checkpoint id");
+  return response;
+}
+
+absl::StatusOr<v1::ListCheckpointsResponse> Client::ListCheckpoints(const std::string& session_id) {
+  v1::ListCheckpointsRequest request;
+  request.set_session_id(session_id);
+  return Unary(Connection::Call(*connection_), *connection_->sessions,
+               &v1::SessionService::Stub::ListCheckpoints, request);
+}
+
+absl::StatusOr<v1::RestoreCheckpointResponse> Client::RestoreCheckpoint(
+    const std::string& session_id, const std::string& checkpoint) {
+  v1::RestoreCheckpointRequest request;
+  request.set_session_id(session_id);
+  request.set_checkpoint(checkpoint);
+  return Unary(Connection::Call(*connection_), *connection_->sessions,
+               &v1::SessionService::Stub::RestoreCheckpoint, request);
 }
 
 absl::StatusOr<v1::CloseSessionResponse> Client::CloseSession(const std::string& session_id) {

@@ -16,6 +16,7 @@
 #include "backend/base/fd.h"
 #include "glovebox/v1/sessions.pb.h"
 #include "glovebox/v1/tools.pb.h"
+#include "glovebox/v1/workspace.pb.h"
 
 namespace glovebox::client {
 
@@ -48,6 +49,9 @@ class Client {
   static absl::StatusOr<std::unique_ptr<Client>> Connect(const Endpoint& endpoint);
   ~Client();
 
+  // Whether its address is HOST:PORT.
+  bool over_network() const;
+
   absl::StatusOr<v1::GetCapabilitiesResponse> GetCapabilities(bool recheck = false);
   absl::StatusOr<v1::AddImageResponse> AddImage(const Producer& archive);
   absl::StatusOr<v1::UploadSourceResponse> UploadSource(const Producer& pack);
@@ -57,6 +61,13 @@ class Client {
   absl::StatusOr<v1::GetDiffResponse> GetDiff(const v1::GetDiffRequest& request);
   absl::StatusOr<v1::CollectArtifactsResponse> CollectArtifacts(
       const v1::CollectArtifactsRequest& request);
+  // `request` has the whole patch.
+  absl::StatusOr<v1::ApplyPatchResponse> ApplyPatch(v1::ApplyPatchRequest request);
+  absl::StatusOr<v1::SaveCheckpointResponse> SaveCheckpoint(const std::string& session_id,
+                                                            const std::string& name = "");
+  absl::StatusOr<v1::ListCheckpointsResponse> ListCheckpoints(const std::string& session_id);
+  absl::StatusOr<v1::RestoreCheckpointResponse> RestoreCheckpoint(const std::string& session_id,
+                                                                  const std::string& checkpoint);
   absl::StatusOr<v1::CloseSessionResponse> CloseSession(const std::string& session_id);
 
   absl::StatusOr<v1::GetJobResponse> GetJob(const v1::GetJobRequest& request);

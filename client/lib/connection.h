@@ -34,6 +34,7 @@ class Client::Connection {
 
   static absl::StatusOr<std::unique_ptr<Connection>> Open(const Endpoint& endpoint);
   void Cancel();
+  const std::string& address() const { return address_; }
 
   // As LeaseKeeper's, unless the endpoint turns renewing off.
   void KeepLease(const std::string& session_id, absl::Duration lease = absl::ZeroDuration()) {

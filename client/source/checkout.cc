@@ -2,42 +2,98 @@
 
 #include <nlohmann/json.hpp>
 
+#include "absl/time/clock.h"
 #include "backend/base/escape.h"
-#include "backend/repo/admission.h"
+#include "backend/base/units.h"
+#include "backend/repo/fingerprint.h"
+#include "backend/repo/local.h"
 #include "backend/repo/pack.h"
+#include "client/source/local_source.h"
 
 namespace glovebox::client {
+namespace {
+
+// The worker checks its limits itself. Here they only save an upload, so they may never raise ours.
+repo::TreeLimits LimitsOf(const v1::GetCapabilitiesResponse& worker) {
+  repo::TreeLimits limits = {2 * kOfflineLimits.max_entries, 1024 * kOfflineLimits.max_bytes};
+  for (const v1::LimitSetting& limit : worker.limits()) {
+    const auto value = static_cast<uint64_t>(limit.default_value());
+    if (limit.name() == "source_entries") limits.max_entries = std::min(limits.max_entries, value);
+    if (limit.name() == "source") limits.max_bytes = std::min(limits.max_bytes, value);
+  }
+  return limits;
+}
+
+absl::StatusOr<v1::UploadSourceResponse> Upload(Client& client, const Checkout& checkout,
+                                                const repo::Repository& repository,
+                                                const repo::Source& source) {
+  const size_t files = source.listing.entries.size();
+  absl::Time next_note = absl::Now() + absl::Seconds(1);
+  bool slow = false;
+  const auto progress = [&](uint64_t done, uint64_t total) {
+    if (absl::Now() < next_note) return;
+    next_note = absl::Now() + absl::Seconds(2);
+    slow = true;
+    checkout.note(absl::StrCat("uploading ", files, " files: ", FormatBytes(done), " of ",
+                               FormatBytes(total)));
+  };
+  GB_ASSIGN_OR_RETURN(
+      v1::UploadSourceResponse upload, client.UploadSource([&](const ByteSink& sink) {
+        return WritePack(repository, source, {client.over_network(), progress}, sink);
+      }));
+  if (slow) checkout.note(absl::StrCat("the worker is checking and unpacking ", files, " files"));
+  return upload;
+}
+
+}  // namespace
 
 absl::StatusOr<v1::CreateSessionResponse> CreateFromRepository(Client& client,
                                                                const Checkout& checkout,
                                                                v1::CreateSessionRequest request) {
-  GB_ASSIGN_OR_RETURN(const repo::Repository repository,
-                      repo::Repository::Discover(checkout.folder));
-  GB_ASSIGN_OR_RETURN(const git_oid head, repository.ResolveCommit("HEAD"));
-  if (!checkout.revision.empty()) {
-    GB_ASSIGN_OR_RETURN(const git_oid wanted, repository.ResolveCommit(checkout.revision));
-    if (git_oid_equal(&wanted, &head) == 0) {
-      return Error(Reason::kCommitMismatch, "the checkout's HEAD is ", repo::Hex(head), ", not ",
-                   repo::Hex(wanted), "; check that commit out, or ask for HEAD");
-    }
+  request.set_empty(checkout.empty);
+  if (checkout.empty) return client.CreateSession(request);
+  GB_ASSIGN_OR_RETURN(const v1::GetCapabilitiesResponse worker, client.GetCapabilities());
+  if (checkout.uncommitted &&
+      std::count(worker.waivers().begin(), worker.waivers().end(), "unpinned-source") == 0) {
+    return Error(Reason::kSourceNotAllowed,
+                 "uncommitted work needs the waiver \"unpinned-source\" in the daemon's "
+                 "configuration; commit it, or list that");
   }
-  GB_ASSIGN_OR_RETURN(const git_oid tree, repository.TreeOf(head));
-  // The worker checks all this again, and has its own limits. Here it only saves an upload.
-  GB_ASSIGN_OR_RETURN(const repo::Listing listing,
-                      ListTree(repository, tree, {.max_entries = 2'000'000}));
-  GB_RETURN_IF_ERROR(CheckAdmissible(repository, listing));
+  GB_ASSIGN_OR_RETURN(const std::unique_ptr<LocalSource> local,
+                      LocalSource::Open(checkout, LimitsOf(worker)));
+  if (!request.has_full_tree()) request.set_full_tree(worker.full_tree_by_default());
+  GB_ASSIGN_OR_RETURN(const repo::Source source, local->List(request.full_tree()));
+  local->NoteUncommitted(source);
+  if (source.unresolved_pointers != 0) {
+    checkout.note(
+        absl::StrCat(source.unresolved_pointers,
+                     " LFS files will be only pointers; give --full-tree for their content"));
+  }
   GB_ASSIGN_OR_RETURN(const v1::UploadSourceResponse upload,
-                      client.UploadSource([&](const ByteSink& sink) {
-                        return WritePack(repository, head, listing, sink);
-                      }));
+                      Upload(client, checkout, local->repository(), source));
 
   request.set_source_id(upload.source_id());
-  request.set_commit(repo::Hex(head));
+  request.set_commit(repo::Hex(*local->commit()));
+  if (checkout.uncommitted) request.set_uncommitted_tree(repo::Hex(local->tree()));
+  if (request.git() && request.git_description().empty()) {
+    const std::string description = DescribeCommit(local->repository(), *local->commit());
+    if (description.size() <= 200 && IsUtf8(description)) request.set_git_description(description);
+  }
   GB_ASSIGN_OR_RETURN(v1::CreateSessionResponse session, client.CreateSession(request));
-  if (session.commit() == request.commit() && session.baseline_tree() == repo::Hex(tree))
+  if (session.commit() == request.commit() && session.baseline_tree() == repo::Hex(local->tree()))
     return session;
   client.CloseSession(session.session_id()).IgnoreError();
   return Error(Reason::kBadReply, "the worker reports another commit or tree; do not use it again");
+}
+
+absl::StatusOr<SourceFingerprint> FingerprintOf(const Checkout& checkout, bool full_tree,
+                                                const std::vector<std::string>& excludes) {
+  GB_ASSIGN_OR_RETURN(const std::unique_ptr<LocalSource> local,
+                      LocalSource::Open(checkout, kOfflineLimits));
+  GB_ASSIGN_OR_RETURN(const repo::Source source, local->List(full_tree));
+  GB_ASSIGN_OR_RETURN(const repo::Fingerprint found,
+                      ComputeFingerprint(local->repository(), source.listing, excludes));
+  return SourceFingerprint{local->commit() ? repo::Hex(*local->commit()) : "", found.value};
 }
 
 absl::Status ApplyManifest(absl::string_view json, v1::CreateSessionRequest& request) {

@@ -103,7 +103,8 @@ std::string Call(const Fields& record, bool everything) {
   const Fields response = record.Inner("response");
   std::string text = record.Text("method") + " from " + record.Text("socket");
   std::vector<std::string> targets = request.Texts("paths");
-  for (const char* key : {"pattern", "path", "request_id"}) targets.push_back(request.Text(key));
+  for (const char* key : {"pattern", "path", "request_id", "name", "checkpoint", "submodule"})
+    targets.push_back(request.Text(key));
   std::vector<std::string> raw = request.Texts("raw_paths");
   for (const char* key : {"raw_pattern", "raw_path"}) raw.push_back(request.Text(key));
   for (const std::string& encoded : raw) absl::Base64Unescape(encoded, &targets.emplace_back());

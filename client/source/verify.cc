@@ -1,102 +1,136 @@
 #include "client/source/verify.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "backend/base/escape.h"
-#include "backend/base/subprocess.h"
-#include "backend/base/temp_folder.h"
-#include "backend/repo/bundle.h"
-#include "backend/repo/tree.h"
+#include "backend/base/paths.h"
+#include "backend/repo/apply.h"
+#include "backend/repo/ignore.h"
+#include "client/source/branch.h"
+#include "client/source/local_source.h"
 
 namespace glovebox::client {
 namespace {
 
-// Runs git in `folder`, with no configuration but that folder's. A failure has `reason`.
-absl::StatusOr<std::string> Git(const Fd& folder, std::vector<std::string> arguments,
-                                absl::string_view input = "", Reason reason = Reason::kInternal) {
-  arguments.insert(arguments.begin(), "git");
-  const std::vector<std::string> env = {"PATH=/usr/bin:/bin", "LC_ALL=C", "GIT_CONFIG_NOSYSTEM=1",
-                                        "GIT_CONFIG_GLOBAL=/dev/null", "GIT_ATTR_NOSYSTEM=1"};
-  GB_ASSIGN_OR_RETURN(const ProcessResult result,
-                      RunProcess({arguments, env, folder.get()}, input));
-  if (result.status == 0) return std::string(absl::StripAsciiWhitespace(result.out));
-  const std::string said =
-      absl::StrReplaceAll(absl::StripAsciiWhitespace(result.err).substr(0, 1000), {{"\n", "; "}});
-  return Error(reason, "git ", arguments[1], ": ", Printable(said));
+using Moves = std::map<std::string, repo::Move>;
+
+absl::Status CheckOnFreshCheckout(const repo::GitProgram& git, const git_oid& tree,
+                                  const Moves& moves, absl::string_view patch) {
+  std::string touched;
+  for (const auto& [path, move] : moves) {
+    if (move.replaces) touched += path + '\0';
+  }
+  const std::string path = git.path() + "/checkout";
+  GB_RETURN_IF_ERROR(MakeFolder(path, 0700));
+  GB_ASSIGN_OR_RETURN(const Fd folder, Open(path, O_RDONLY | O_DIRECTORY));
+  GB_RETURN_IF_ERROR(git.Run({"read-tree", repo::Hex(tree)}, {}).status());
+  GB_RETURN_IF_ERROR(git.Run({"checkout-index", "--index", "-z", "--stdin"},
+                             {.input = touched, .work_tree = folder.get()})
+                         .status());
+  return git
+      .Run({"apply", "--whitespace=nowarn", "--check", "--index"},
+           {repo::WithoutMark(patch), Reason::kPatchRejected, nullptr, folder.get()})
+      .status();
 }
 
-absl::StatusOr<Fd> FreshCheckout(const std::string& path, const repo::Repository& source,
-                                 const std::string& commit) {
-  GB_ASSIGN_OR_RETURN(Fd folder, Open(path, O_RDONLY | O_DIRECTORY));
-  GB_RETURN_IF_ERROR(Git(folder, {"init", "--quiet", "--template="}).status());
+// For a binary file, git takes any object that it has by the id in the patch, whatever the patch
+// holds. That could be a stash or a later fix. So it is applied again with only the tree at hand.
+absl::Status CheckSelfContained(const repo::GitProgram& git, const git_oid& tree,
+                                const repo::Applied& applied, absl::string_view patch) {
+  const bool borrows =
+      std::any_of(applied.moves.begin(), applied.moves.end(), [&](const auto& move) {
+        if (!move.second.entry) return false;
+        const std::string loose =
+            git.objects() + "/" + repo::Hex(move.second.entry->id).insert(2, "/");
+        return access(loose.c_str(), F_OK) != 0;
+      });
+  if (!borrows ||
+      !(absl::StrContains(patch, "GIT binary patch") || absl::StrContains(patch, " differ")))
+    return absl::OkStatus();
+  GB_ASSIGN_OR_RETURN(const repo::GitProgram alone, repo::GitProgram::Borrowing({}));
+  GB_RETURN_IF_ERROR(MakeFolder(alone.objects() + "/pack", 0700));
   GB_RETURN_IF_ERROR(
-      CreateFile(path + "/.git/objects/info/alternates", source.ObjectsFolder() + "\n"));
-  // This outranks the commit's own attributes, so files are checked out and patched as raw bytes.
-  GB_RETURN_IF_ERROR(MakeFolder(path + "/.git/info", 0700));
-  GB_RETURN_IF_ERROR(CreateFile(path + "/.git/info/attributes",
-                                "* -text -crlf -eol -ident -filter -working-tree-encoding\n"));
-  GB_RETURN_IF_ERROR(Git(folder, {"read-tree", "--reset", "-u", commit}).status());
-  return folder;
+      git.Run({"pack-objects", "--quiet", "--revs", "--window=0", alone.objects() + "/pack/pack"},
+              {repo::Hex(tree) + "\n"})
+          .status());
+  GB_ASSIGN_OR_RETURN(const repo::Repository objects, repo::Repository::OpenBare(alone.path()));
+  const absl::StatusOr<repo::Applied> again =
+      ApplyToTree(objects, alone, tree, patch, kOfflineLimits);
+  if (again.ok() || !Is(again.status(), Reason::kPatchRejected)) return again.status();
+  return Error(
+      Reason::kPatchRejected,
+      "the patch names binary content that it does not hold; make it with `git diff --binary`");
+}
+
+std::vector<std::string> ProtectedAmong(const Moves& moves,
+                                        const std::vector<std::string>& patterns) {
+  repo::IgnoreRules rules;
+  std::vector<std::string> anchored;
+  for (const std::string& given : patterns) {
+    const std::string pattern =
+        absl::AsciiStrToLower(given.starts_with("./") ? given.substr(1) : given);
+    rules.Add(pattern);
+    anchored.emplace_back(absl::StripPrefix(pattern, "/"));
+  }
+  std::vector<std::string> found;
+  for (const auto& [given, move] : moves) {
+    const std::string path = absl::AsciiStrToLower(given);
+    // A symlink in the place of a folder above one decides what that one holds.
+    bool touches = std::any_of(anchored.begin(), anchored.end(), [&](const std::string& pattern) {
+      return pattern.starts_with(path + "/");
+    });
+    for (absl::string_view at = path; !touches && !at.empty(); at = ParentOf(at))
+      touches = rules.Match(at, true).value_or(false);
+    if (touches) found.push_back(given);
+  }
+  return found;
 }
 
 }  // namespace
 
-absl::StatusOr<std::string> VerifyPatch(const Checkout& checkout, absl::string_view patch,
-                                        const std::string& expected_tree) {
-  if (!expected_tree.empty()) GB_RETURN_IF_ERROR(repo::ParseOid(expected_tree).status());
-  GB_ASSIGN_OR_RETURN(const repo::Repository source, repo::Repository::Discover(checkout.folder));
-  GB_ASSIGN_OR_RETURN(const git_oid commit,
-                      source.ResolveCommit(checkout.revision.empty() ? "HEAD" : checkout.revision));
-  GB_ASSIGN_OR_RETURN(const git_oid tree, source.TreeOf(commit));
-  // Git itself would check out a tree of any size.
-  GB_RETURN_IF_ERROR(ListTree(source, tree, {2'000'000, uint64_t{64} << 30U}).status());
-  GB_ASSIGN_OR_RETURN(const TempFolder scratch, TempFolder::Create());
-  GB_ASSIGN_OR_RETURN(const Fd folder, FreshCheckout(scratch.path(), source, repo::Hex(commit)));
+absl::StatusOr<Verified> VerifyPatch(Checkout checkout, absl::string_view patch,
+                                     const VerifyOptions& options) {
+  if (!options.expected_tree.empty())
+    GB_RETURN_IF_ERROR(repo::ParseOid(options.expected_tree).status());
+  checkout.any_commit = true;
+  GB_ASSIGN_OR_RETURN(const std::unique_ptr<LocalSource> source,
+                      LocalSource::Open(checkout, kOfflineLimits));
+  GB_ASSIGN_OR_RETURN(const repo::GitProgram git,
+                      repo::GitProgram::Borrowing(source->repository().object_folders()));
+  GB_RETURN_IF_ERROR(source->repository().WriteTo(git.objects()));
+  GB_ASSIGN_OR_RETURN(
+      const repo::Applied applied,
+      ApplyToTree(source->repository(), git, source->tree(), patch, kOfflineLimits));
+  if (!applied.moves.empty())
+    GB_RETURN_IF_ERROR(CheckOnFreshCheckout(git, source->tree(), applied.moves, patch));
 
-  // Behind a byte order mark, git would skip the first header and misread that file's change.
-  absl::ConsumePrefix(&patch, "\xEF\xBB\xBF");
-  if (!absl::StripAsciiWhitespace(patch).empty()) {
-    absl::Status applied = Git(folder, {"apply", "--whitespace=nowarn", "--check", "--index"},
-                               patch, Reason::kPatchRejected)
-                               .status();
-    if (applied.ok()) {
-      applied =
-          Git(folder, {"apply", "--whitespace=nowarn", "--cached"}, patch, Reason::kPatchRejected)
-              .status();
-    }
-    if (!applied.ok()) {
-      const bool converted = absl::EndsWith(patch.substr(0, patch.find('\n')), "\r") ||
-                             absl::StartsWith(patch, "\xFF\xFE");
-      return Error(
-          Reason::kPatchRejected, "the patch does not apply to ", repo::Hex(commit), " (",
-          applied.message(), "); ",
-          converted ? "its line endings or encoding were converted, so save it again as raw bytes"
-                    : "name the commit that it was made from with --rev");
-    }
+  GB_RETURN_IF_ERROR(CheckSelfContained(git, source->tree(), applied, patch));
+  Verified verified{source->commit() ? repo::Hex(*source->commit()) : "", repo::Hex(applied.tree),
+                    applied.moves.size(), ProtectedAmong(applied.moves, options.protected_paths)};
+  if (!options.expected_tree.empty() && verified.result_tree != options.expected_tree) {
+    return Error(Reason::kPatchRejected, "the patch applies, but gives the tree ",
+                 verified.result_tree, ", not ", options.expected_tree,
+                 "; it was altered or made from another commit, so take it again");
   }
-  GB_ASSIGN_OR_RETURN(std::string result, Git(folder, {"write-tree"}));
-  if (expected_tree.empty() || result == expected_tree) return result;
-  return Error(Reason::kPatchRejected, "the patch applies, but gives the tree ", result, ", not ",
-               expected_tree, "; it was altered or made from another commit, so take it again");
-}
-
-absl::StatusOr<v1::CollectArtifactsResponse> SaveArtifacts(
-    Client& client, const v1::CollectArtifactsRequest& request, const std::string& path) {
-  // Only to refuse early. CreateFile is what never replaces a file.
-  if (struct stat info{}; lstat(path.c_str(), &info) == 0) {
-    return Error(Reason::kAlreadyExists, Quoted(path),
-                 " exists; choose another name, or remove it");
+  if (options.refuse_protected && !verified.protected_paths.empty()) {
+    return Error(Reason::kProtectedPath, "the patch touches the protected ",
+                 QuotedList(verified.protected_paths),
+                 "; review that, and then give --allow-protected");
   }
-  GB_ASSIGN_OR_RETURN(v1::CollectArtifactsResponse bundle, client.CollectArtifacts(request));
-  GB_RETURN_IF_ERROR(repo::VerifyBundle(bundle));
-  GB_RETURN_IF_ERROR(CreateFile(path, bundle.zip()));
-  bundle.clear_zip();
-  return bundle;
+  if (options.branch.empty()) return verified;
+  if (checkout.uncommitted || checkout.empty)
+    return Error(Reason::kBadRequest, "a branch needs a commit to start from; leave out --branch");
+  if (applied.moves.empty())
+    return Error(Reason::kPatchRejected,
+                 "the patch changes nothing, so there is nothing to commit");
+  GB_ASSIGN_OR_RETURN(verified.commit,
+                      CommitToBranch(checkout.folder, source->repository(), git.objects(),
+                                     *source->commit(), applied.tree, options));
+  return verified;
 }
 
 }  // namespace glovebox::client

@@ -1,21 +1,38 @@
-// Checking, on the control plane, what a worker returned.
+// Checking, on the control plane, a patch that a worker returned.
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "client/source/checkout.h"
 
 namespace glovebox::client {
 
-// Runs the real `git apply --check` on a fresh checkout of the commit, applies the patch to its
-// index, and returns the resulting tree, which must be `expected_tree` unless that is empty.
-// The repository is only read, and none of its hooks, filters or settings is used.
-absl::StatusOr<std::string> VerifyPatch(const Checkout& checkout, absl::string_view patch,
-                                        const std::string& expected_tree);
+struct VerifyOptions {
+  std::string expected_tree = {};  // If set, the result must be this.
+  // Gitignore-style patterns, matched in any case.
+  std::vector<std::string> protected_paths = {"/.github/workflows/"};
+  bool refuse_protected = false;  // Otherwise they are only reported.
 
-// Collects artifacts, checks every member's size and digest, and saves the zip with mode 0600.
-// Never replaces a file. The result does not hold the zip.
-absl::StatusOr<v1::CollectArtifactsResponse> SaveArtifacts(
-    Client& client, const v1::CollectArtifactsRequest& request, const std::string& path);
+  // If set, the result is committed to this branch, which must not exist. Nothing is checked out.
+  std::string branch = {};
+  std::string message = "Apply a patch made in Glovebox";
+  std::string author = "Glovebox <glovebox@localhost>";
+};
+
+struct Verified {
+  std::string base_commit;  // Empty for an empty source.
+  std::string result_tree;
+  uint64_t changed_files = 0;
+  std::vector<std::string> protected_paths = {};  // Those that the patch touches.
+  std::string commit = {};                        // On `branch`.
+};
+
+// Applies the patch to the commit's tree with the real `git apply --cached`, and checks it against
+// a fresh checkout of the files that it touches. Refuses what repo::ApplyToTree does. The
+// checkout's revision need not be HEAD. Without `branch` the repository is only read; with or
+// without, none of its hooks, filters or settings is used.
+absl::StatusOr<Verified> VerifyPatch(Checkout checkout, absl::string_view patch,
+                                     const VerifyOptions& options = {});
 
 }  // namespace glovebox::client

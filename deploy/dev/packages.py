@@ -31,6 +31,7 @@ BUILD = (
     "protobuf-compiler-grpc",
     "ripgrep",
     "uidmap",
+    "zlib1g-dev",
 )
 VM = ("e2fsprogs", "qemu-system-x86", "squashfs-tools")
 TEST = (
@@ -41,6 +42,7 @@ TEST = (
     "libclang-rt-dev",
     "llvm",
     "mypy",
+    "python3-setuptools-scm",
     "shellcheck",
 )
 

@@ -1,6 +1,6 @@
-"""Builds the toolbox image's one layer: glovebox-toolbox, ripgrep and their libraries.
+"""Builds the toolbox image's one layer: glovebox-toolbox, ripgrep, Git and their libraries.
 
-Usage: toolbox.py GLOVEBOX_TOOLBOX RG OUTPUT.tar
+Usage: toolbox.py OUTPUT.tar PROGRAM...
 
 The bytes depend on the inputs alone. OUTPUT.tar.sha256 gets their digest, by which the daemon
 recognises the image in an engine.
@@ -43,9 +43,9 @@ def _write(files: dict[Path, Path], output: Path) -> None:
 
 
 def main() -> None:
-    toolbox, ripgrep, output = map(Path, sys.argv[1:])
-    files = {Path("usr/bin/glovebox-toolbox"): toolbox, Path("usr/bin/rg"): ripgrep}
-    for path in (*_libraries(toolbox), *_libraries(ripgrep), LOCALE):
+    output, *programs = map(Path, sys.argv[1:])
+    files = {Path("usr/bin", program.name): program for program in programs}
+    for path in (LOCALE, *(library for program in programs for library in _libraries(program))):
         files[path.relative_to("/")] = path
     _write(files, output)
     with output.open("rb") as file:

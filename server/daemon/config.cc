@@ -12,6 +12,7 @@
 #include "backend/base/escape.h"
 #include "backend/base/units.h"
 #include "backend/docker/images.h"
+#include "server/job/sources.h"
 
 namespace glovebox::server {
 namespace {
@@ -183,6 +184,17 @@ void ReadImages(Table images, Policy& policy) {
   images.RefuseOtherKeys();
 }
 
+void ReadSources(Table sources, Policy& policy) {
+  sources.Read("full_tree", policy.full_tree, "true or false");
+  policy.checkout_roots = sources.ReadList("checkout_roots");
+  for (std::string& root : policy.checkout_roots) {
+    if (root.size() > 1 && root.ends_with('/')) root.pop_back();
+    if (const std::string why = WhyNotACheckoutRoot(root); !why.empty())
+      sources.Fault("checkout_roots", absl::StrCat("has ", Quoted(root), ", which ", why));
+  }
+  sources.RefuseOtherKeys();
+}
+
 void ReadEngine(Table engine, docker::Options& options) {
   engine.Read("address", options.engine_address, "an address in quotes");
   if (options.engine_address.empty()) {
@@ -262,6 +274,7 @@ absl::StatusOr<Config> ParseConfig(absl::string_view text, const std::string& fi
   ReadEngine(root.Section("engine"), config.docker);
   ReadListen(root.Section("listen"), config.docker.state_dir, config.listen);
   ReadImages(root.Section("images"), config.policy);
+  ReadSources(root.Section("sources"), config.policy);
   root.RefuseOtherKeys();
   GB_RETURN_IF_ERROR(status);
   return config;

@@ -43,6 +43,10 @@ absl::StatusOr<Session*> Call::BeginExport() {
   return member_->Open();
 }
 
+absl::Status Call::AnnounceWrite(const std::string& path) {
+  return log_->Append(audit::Event(event_).Text("event", "write_started").Text("path", path));
+}
+
 void Call::About(const std::string& task_id, const std::string& session_id) {
   const absl::StatusOr<std::string> task = worker_.jobs().TaskOf(task_id, session_id);
   if (!task.ok()) return;

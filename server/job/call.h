@@ -29,6 +29,9 @@ class Call {
   // For one that takes results out, which neither the job's end nor a full audit stops.
   absl::StatusOr<Session*> BeginExport();
 
+  // A call that changes the workspace is on record before it can, as a command is.
+  absl::Status AnnounceWrite(const std::string& path);
+
   // Sends the record to the log of this task, or session, if it has one; else to the worker's.
   void About(const std::string& task_id, const std::string& session_id);
   // Lets the record use the audit's reserve.

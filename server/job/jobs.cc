@@ -31,6 +31,8 @@ audit::Event Created(const state::Session& record) {
       .Text("source_revision", created.commit())
       .Text("source_fingerprint", created.source_fingerprint())
       .Text("baseline_tree", created.baseline_tree())
+      .Flag("full_tree", created.full_tree())
+      .Flag("uncommitted", created.uncommitted())
       .Number("source_file_count", created.file_count())
       .Message("resources", created.resources())
       .Texts("waivers", {created.waivers().begin(), created.waivers().end()});

@@ -36,11 +36,7 @@ absl::StatusOr<Session*> Member::Open() {
   if (closing_ || record_.closing())
     return Error(Reason::kSessionNotFound, "the session is closed; create a new one");
   if (!session_) {
-    const v1::CreateSessionResponse& created = record_.created();
-    GB_ASSIGN_OR_RETURN(session_,
-                        provider_.Reopen(id(), shape_,
-                                         {created.baseline_tree(), created.source_fingerprint(),
-                                          created.file_count()}));
+    GB_ASSIGN_OR_RETURN(session_, provider_.Reopen(id(), shape_));
   }
   GB_RETURN_IF_ERROR(session_->Recover());
   job_->log()->Note(audit::Event("sandbox_resumed").Text("sandbox_id", id()));

@@ -14,6 +14,8 @@ struct Policy {
   Limits limits;
   std::vector<std::string> images;
   bool allow_image_add = false;
+  bool full_tree = false;  // For a request that does not say.
+  std::vector<std::string> checkout_roots;
 
   bool shared() const { return waivers.Has(Waiver::kSharedWorker); }
 };

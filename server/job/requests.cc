@@ -104,10 +104,6 @@ absl::Status CheckSessionId(const std::string& id) {
 }
 
 absl::Status CheckCreate(const v1::CreateSessionRequest& request) {
-  if (!IsHex(request.commit(), 40)) {
-    return Error(Reason::kBadRequest, "the commit ", Quoted(request.commit()),
-                 " is not a full id; give all 40 lowercase hex digits");
-  }
   GB_RETURN_IF_ERROR(CheckName("task id", request.task_id()));
   GB_RETURN_IF_ERROR(CheckName("request id", request.request_id()));
   if (!request.has_manifest()) return absl::OkStatus();
@@ -246,7 +242,30 @@ absl::Status Complete(v1::GetDiffRequest& request, const Limits& limits) {
                    " is empty or holds a NUL byte; write it as a line of a .gitignore");
     }
   }
+  if (!request.excludes().empty() &&
+      !(request.from_checkpoint() + request.to_checkpoint()).empty()) {
+    return Error(Reason::kBadRequest,
+                 "excludes apply only from the baseline to the workspace; leave them or the "
+                 "checkpoints out");
+  }
   return ResolveMaxBytes(request, Bound::kPatch, limits);
+}
+
+absl::Status Complete(v1::ApplyPatchRequest& request, const Limits& limits) {
+  return ResolveMaxBytes(request, Bound::kPatch, limits);
+}
+
+absl::Status Complete(v1::SaveCheckpointRequest& request, const Limits& /*limits*/) {
+  if (request.name() == "baseline" || IsHex(request.name(), 40)) {
+    return Error(Reason::kBadRequest, "the name ", Quoted(request.name()),
+                 " would be taken for another checkpoint; choose another");
+  }
+  return CheckName("checkpoint's name", request.name());
+}
+
+absl::Status Complete(v1::RestoreCheckpointRequest& request, const Limits& /*limits*/) {
+  if (!request.checkpoint().empty()) return CheckName("checkpoint", request.checkpoint());
+  return Error(Reason::kBadRequest, "no checkpoint is named; give an id, a name or \"baseline\"");
 }
 
 absl::Status Complete(v1::CollectArtifactsRequest& request, const Limits& limits) {

@@ -23,6 +23,9 @@ absl::Status Complete(v1::WriteFileRequest& request, const Limits& limits);
 absl::Status Complete(v1::GrepRequest& request, const Limits& limits);
 absl::Status Complete(v1::GlobRequest& request, const Limits& limits);
 absl::Status Complete(v1::GetDiffRequest& request, const Limits& limits);
+absl::Status Complete(v1::ApplyPatchRequest& request, const Limits& limits);
+absl::Status Complete(v1::SaveCheckpointRequest& request, const Limits& limits);
+absl::Status Complete(v1::RestoreCheckpointRequest& request, const Limits& limits);
 absl::Status Complete(v1::CollectArtifactsRequest& request, const Limits& limits);
 
 // The error for stdin of more than the limit.

@@ -11,6 +11,7 @@
 #include "backend/base/escape.h"
 #include "backend/base/proto_time.h"
 #include "server/job/requests.h"
+#include "server/job/sources.h"
 
 namespace glovebox::server {
 namespace {
@@ -30,6 +31,35 @@ std::string DigestOf(v1::CreateSessionRequest request) {
 absl::Status RequestIdReused(const std::string& request_id) {
   return Error(Reason::kRequestIdReused, "the request id ", Quoted(request_id),
                " was used for another session; repeat that request exactly, or use a new id");
+}
+
+// Fills in what a fork's request leaves out.
+void Inherit(const state::Session& parent, v1::CreateSessionRequest& request) {
+  const v1::CreateSessionResponse& created = parent.created();
+  if (request.image().empty()) request.set_image(parent.image_reference());
+  if (request.platform().empty() && request.image() == parent.image_reference())
+    request.set_platform(created.platform());
+  if (request.task_id().empty()) request.set_task_id(created.task_id());
+  v1::Resources resources = created.resources();
+  resources.MergeFrom(request.resources());
+  *request.mutable_resources() = resources;
+}
+
+// All that a response says of the source: from a parent's, or from what a container `found`.
+v1::CreateSessionResponse SourceOf(const v1::CreateSessionRequest& request,
+                                   const v1::CreateSessionResponse& found) {
+  v1::CreateSessionResponse response;
+  response.set_commit(request.has_fork() ? found.commit() : request.commit());
+  response.set_full_tree(request.has_fork() ? found.full_tree() : request.full_tree());
+  response.set_uncommitted(request.has_fork() ? found.uncommitted()
+                                              : !request.uncommitted_tree().empty());
+  response.set_source_fingerprint(found.source_fingerprint());
+  response.set_baseline_tree(found.baseline_tree());
+  response.set_file_count(found.file_count());
+  response.set_submodule_count(found.submodule_count());
+  response.set_lfs_file_count(found.lfs_file_count());
+  response.set_lfs_pointer_count(found.lfs_pointer_count());
+  return response;
 }
 
 void NoteDoubt(audit::Archive& archive, const char* name, const state::Doubt& doubt) {
@@ -144,6 +174,9 @@ v1::GetCapabilitiesResponse Worker::Describe(const Posture& posture) {
   AddLimits(limits(), response);
   response.set_engine_version(posture.engine_version);
   response.set_platform(posture.platform);
+  response.set_full_tree_by_default(policy_.full_tree);
+  response.mutable_checkout_roots()->Add(policy_.checkout_roots.begin(),
+                                         policy_.checkout_roots.end());
   return response;
 }
 
@@ -181,9 +214,20 @@ absl::StatusOr<v1::UploadSourceResponse> Worker::UploadSource(const ByteSource& 
   return uploads_.Add(pack);
 }
 
-Worker::Created Worker::Create(const v1::CreateSessionRequest& request,
+Worker::Created Worker::Create(const v1::CreateSessionRequest& given,
                                const absl::StatusOr<Fd>& pack, const Deadline& deadline) {
-  GB_RETURN_IF_ERROR(CheckCreate(request));
+  GB_RETURN_IF_ERROR(CheckSource(given, policy_, state_.folder().path()));
+  GB_RETURN_IF_ERROR(CheckCreate(given));
+  Source source{given};
+  v1::CreateSessionRequest& request = source.request;
+  std::shared_ptr<Member> parent;
+  if (request.has_fork()) {
+    GB_ASSIGN_OR_RETURN(parent, jobs_.FindMember(request.fork().session_id()));
+    GB_ASSIGN_OR_RETURN(source.parent, parent->Open());
+    Inherit(parent->record(), request);
+  } else if (!request.has_full_tree()) {
+    request.set_full_tree(policy_.full_tree);
+  }
   GB_RETURN_IF_ERROR(state_.CheckNotQuarantined());
   const Posture posture = CheckPosture(false);
   GB_RETURN_IF_ERROR(posture.verdict);
@@ -200,18 +244,26 @@ Worker::Created Worker::Create(const v1::CreateSessionRequest& request,
   GB_ASSIGN_OR_RETURN(shape.resources,
                       ResolveResources(request.resources(), limits(), posture.cpu_count));
   GB_ASSIGN_OR_RETURN(shape.image, provider_.ResolveImage(image, request.platform()));
-  GB_RETURN_IF_ERROR(pack.status());
+  if (!request.source_id().empty()) {
+    GB_RETURN_IF_ERROR(pack.status());
+    source.pack = [&] { return ReadSome(pack->get()); };
+  }
   GB_ASSIGN_OR_RETURN(const Place reserved, jobs_.Reserve(request.task_id(), request.job_limits()));
+
+  if (parent) {
+    GB_RETURN_IF_ERROR(parent->job()->log()->Append(audit::Event("fork_started")
+                                                        .Text("sandbox_id", parent->id())
+                                                        .Text("to_task_id", request.task_id())));
+  }
 
   // From here on, a failure drops the session, which removes it.
   GB_ASSIGN_OR_RETURN(std::unique_ptr<Session> session, provider_.Prepare(shape));
-  const auto& excludes = request.fingerprint_excludes();
-  const Source source{
-      [&] { return ReadSome(pack->get()); }, request.commit(), {excludes.begin(), excludes.end()}};
-  GB_ASSIGN_OR_RETURN(const Baseline baseline, session->Bind(source, deadline));
-  if (request.has_manifest() && request.manifest().source_fingerprint() != baseline.fingerprint) {
-    return Error(Reason::kManifestMismatch, "the source's fingerprint is ", baseline.fingerprint,
-                 ", but the manifest has ", request.manifest().source_fingerprint(),
+  GB_ASSIGN_OR_RETURN(const v1::CreateSessionResponse found, session->Bind(source, deadline));
+  const std::string& fingerprint = found.source_fingerprint();
+  if (request.has_manifest() && request.manifest().source_fingerprint() != fingerprint) {
+    return Error(Reason::kManifestMismatch, "the source's fingerprint is ",
+                 fingerprint.empty() ? "absent" : fingerprint, ", but the manifest has ",
+                 request.manifest().source_fingerprint(),
                  "; index this commit again, with the same exclusions");
   }
   GB_RETURN_IF_ERROR(deadline.Check("the session"));  // No one would learn its id.
@@ -220,13 +272,11 @@ Worker::Created Worker::Create(const v1::CreateSessionRequest& request,
   record.set_image_reference(image);
   record.mutable_image_env()->Add(shape.image.env.begin(), shape.image.env.end());
   record.set_request_id(request.request_id());
-  if (!request.request_id().empty()) record.set_request_digest(DigestOf(request));
+  if (!request.request_id().empty()) record.set_request_digest(DigestOf(given));
+  record.set_request_task_id(given.task_id());
   v1::CreateSessionResponse& response = *record.mutable_created();
+  response = SourceOf(request, parent ? parent->record().created() : found);
   response.set_session_id(session->id());
-  response.set_commit(request.commit());
-  response.set_source_fingerprint(baseline.fingerprint);
-  response.set_baseline_tree(baseline.tree);
-  response.set_file_count(baseline.file_count);
   response.set_task_id(request.task_id());
   response.set_image(shape.image.id);
   response.set_platform(shape.image.platform);
@@ -247,11 +297,8 @@ Worker::Created Worker::CreateOnce(const v1::CreateSessionRequest& request,
   std::unique_lock lock(mutex_);
   for (const std::shared_ptr<Member>& member : jobs_.Members()) {
     const state::Session& record = member->record();
-    const bool unnamed = record.created().task_id() == member->id();
-    if (record.request_id() != key.second || member->closing() ||
-        (unnamed ? "" : record.created().task_id()) != key.first) {
+    if (std::pair(record.request_task_id(), record.request_id()) != key || member->closing())
       continue;
-    }
     if (record.request_digest() != digest) return RequestIdReused(key.second);
     uploads_.Take(request.source_id()).IgnoreError();
     member->job()->Renew().IgnoreError();
@@ -330,6 +377,8 @@ void Worker::Sweep() {
 }
 
 void Worker::Tidy() {
+  // A fork that the crash cut short has its parent's volumes mounted, so it must go first.
+  if (resuming_) Sweep();
   jobs_.Tidy();
   archive_.Prune();
   if (absl::Now() < next_check_) return;

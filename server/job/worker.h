@@ -61,7 +61,7 @@ class Worker {
   v1::GetCapabilitiesResponse Describe(const Posture& posture);
   audit::Event PostureEvent(const Posture& posture);
   std::vector<std::string> Allowlist() const;
-  Created Create(const v1::CreateSessionRequest& request, const absl::StatusOr<Fd>& pack,
+  Created Create(const v1::CreateSessionRequest& given, const absl::StatusOr<Fd>& pack,
                  const Deadline& deadline);
   Created CreateOnce(const v1::CreateSessionRequest& request, const Deadline& deadline);
   void Sweep();

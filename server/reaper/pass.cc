@@ -43,9 +43,15 @@ class Pass {
       Group& group = groups[{resource.labels[kSessionLabel], resource.labels[kOwnerLabel]}];
       // A session goes whole or not at all.
       if (group.members.empty() || !verdict.remove) group.verdict = verdict;
+      group.importing = group.importing || resource.labels[kKindLabel] == "import";
       group.members.push_back(std::move(resource));
     }
-    for (const auto& [key, group] : groups) Reap(key.first, group);
+    // A fork that was cut short has its parent's volumes mounted, so it goes first.
+    for (const bool importing : {true, false}) {
+      for (const auto& [key, group] : groups) {
+        if (group.importing == importing) Reap(key.first, group);
+      }
+    }
     for (const auto& [id, doubt] : state_.quarantine()) Settle(id, doubt);
     if (state.ok() && !has_daemon_) PruneFiles();
     return status_;
@@ -54,6 +60,7 @@ class Pass {
  private:
   struct Group {
     Verdict verdict{};
+    bool importing = false;
     std::vector<engine::Resource> members;  // Containers first.
   };
 

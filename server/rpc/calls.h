@@ -53,6 +53,13 @@ grpc::Status Handle(Socket& socket, const char* method, grpc::ServerContext* con
 inline constexpr absl::Duration kFirstMessagePatience = absl::Seconds(30);
 inline constexpr absl::Duration kStreamPatience = absl::Minutes(10);
 
+template <typename Reader, typename Message>
+absl::Status ReadFirst(Rpc& call, Reader* reader, Message& first) {
+  call.Expect(kFirstMessagePatience);
+  if (reader->Read(&first)) return absl::OkStatus();
+  return Error(Reason::kBadRequest, "the call ended before its first message; send one");
+}
+
 // Counts and hashes content as it passes, for a call's record.
 class ContentDigest {
  public:

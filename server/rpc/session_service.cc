@@ -1,3 +1,4 @@
+#include "backend/base/units.h"
 #include "glovebox/v1/services.grpc.pb.h"
 #include "server/job/requests.h"
 #include "server/rpc/calls.h"
@@ -94,6 +95,61 @@ class SessionService final : public v1::SessionService::Service {
                   &v1::CollectArtifactsResponse::mutable_zip);
   }
 
+  grpc::Status ApplyPatch(ServerContext* context, grpc::ServerReader<v1::ApplyPatchRequest>* reader,
+                          v1::ApplyPatchResponse* response) override {
+    return Handle(socket_, "ApplyPatch", context, [&](Rpc& call) -> absl::Status {
+      v1::ApplyPatchRequest request;
+      GB_RETURN_IF_ERROR(ReadFirst(call, reader, request));
+      std::string patch = std::exchange(*request.mutable_patch(), "");
+      GB_ASSIGN_OR_RETURN(Session* const session, Begin(call, request));
+      bool more = request.more();
+      for (v1::ApplyPatchRequest part; patch.size() <= request.max_bytes() && reader->Read(&part);
+           more = part.more())
+        patch += part.patch();
+      if (patch.size() > request.max_bytes()) {
+        return Error(Reason::kTooLarge, "the patch is larger than ",
+                     FormatBytes(request.max_bytes()), "; raise the limit with --max-bytes");
+      }
+      if (more || context->IsCancelled())
+        return Error(Reason::kCancelled, "the patch ended early, so nothing was applied");
+      ContentDigest digest;
+      digest.Add(patch);
+      digest.Record(call.event());
+      GB_RETURN_IF_ERROR(call.AnnounceWrite("."));
+      request.set_patch(std::move(patch));
+      return Respond(call, session->ApplyPatch(std::move(request), call.deadline()), response);
+    });
+  }
+
+  grpc::Status SaveCheckpoint(ServerContext* context, const v1::SaveCheckpointRequest* given,
+                              v1::SaveCheckpointResponse* response) override {
+    return Handle(socket_, "SaveCheckpoint", context, [&](Rpc& call) -> absl::Status {
+      v1::SaveCheckpointRequest request = *given;
+      GB_ASSIGN_OR_RETURN(Session* const session, Begin(call, request));
+      return Respond(call, session->SaveCheckpoint(request, call.deadline()), response);
+    });
+  }
+
+  grpc::Status ListCheckpoints(ServerContext* context, const v1::ListCheckpointsRequest* request,
+                               v1::ListCheckpointsResponse* response) override {
+    return Handle(socket_, "ListCheckpoints", context, [&](Rpc& call) -> absl::Status {
+      GB_RETURN_IF_ERROR(call.Join(request->session_id()));
+      GB_ASSIGN_OR_RETURN(Session* const session, call.BeginExport());
+      GB_ASSIGN_OR_RETURN(*response, session->ListCheckpoints(*request, call.deadline()));
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status RestoreCheckpoint(ServerContext* context, const v1::RestoreCheckpointRequest* given,
+                                 v1::RestoreCheckpointResponse* response) override {
+    return Handle(socket_, "RestoreCheckpoint", context, [&](Rpc& call) -> absl::Status {
+      v1::RestoreCheckpointRequest request = *given;
+      GB_ASSIGN_OR_RETURN(Session* const session, Begin(call, request));
+      GB_RETURN_IF_ERROR(call.AnnounceWrite("."));
+      return Respond(call, session->RestoreCheckpoint(request, call.deadline()), response);
+    });
+  }
+
   grpc::Status CloseSession(ServerContext* context, const v1::CloseSessionRequest* request,
                             v1::CloseSessionResponse* response) override {
     return Handle(socket_, "CloseSession", context, [&](Rpc& call) {
@@ -151,6 +207,15 @@ class SessionService final : public v1::SessionService::Service {
   }
 
  private:
+  // For a call that needs the session's job to be running.
+  template <typename Request>
+  absl::StatusOr<Session*> Begin(Rpc& call, Request& request) {
+    GB_RETURN_IF_ERROR(call.Join(request.session_id()));
+    call.event().Message("request", request);
+    GB_RETURN_IF_ERROR(Complete(request, worker_.limits()));
+    return call.Begin();
+  }
+
   template <typename Request>
   absl::StatusOr<std::shared_ptr<Job>> FindJob(Rpc& call, const Request& request) {
     GB_ASSIGN_OR_RETURN(const std::string task_id,

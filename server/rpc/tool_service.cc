@@ -14,13 +14,6 @@ namespace {
 using grpc::ServerContext;
 using ExecStreamCall = grpc::ServerReaderWriter<v1::ExecStreamResponse, v1::ExecStreamRequest>;
 
-template <typename Reader, typename Message>
-absl::Status ReadFirst(Rpc& call, Reader* reader, Message& first) {
-  call.Expect(kFirstMessagePatience);
-  if (reader->Read(&first)) return absl::OkStatus();
-  return Error(Reason::kBadRequest, "the call ended before its first message; send one");
-}
-
 // A command with no request id does not outlive its call. For one that has ended this is free.
 void StopAndWait(Run& run) {
   run.Cancel();
@@ -174,11 +167,7 @@ class ToolService final : public v1::ToolService::Service {
       GB_RETURN_IF_ERROR(ReadFirst(call, reader, first));
       std::string start = std::exchange(*first.mutable_content(), "");
       GB_ASSIGN_OR_RETURN(Session* const session, Begin(call, first));
-      // Like a command it changes the workspace, so it is on record before it can.
-      GB_RETURN_IF_ERROR(
-          call.member()->job()->log()->Append(audit::Event("write_started")
-                                                  .Text("sandbox_id", first.session_id())
-                                                  .Text("path", PathOf(first))));
+      GB_RETURN_IF_ERROR(call.AnnounceWrite(PathOf(first)));
       ContentDigest digest;
       const absl::Cleanup record = [&] { digest.Record(call.event()); };
       digest.Add(start);

@@ -149,7 +149,10 @@ TEST_CASE("Promise 9: the agent's socket serves tool calls only", "[daemon]") {
         agent->CreateSession({}).status(), agent->UploadSource(nothing).status(),
         agent->AddImage(nothing).status(), agent->CloseSession(box.id()).status(),
         agent->GetJob({}).status(), agent->RenewLease({}).status(), agent->FinishJob({}).status(),
-        agent->ExportAudit({}, nullptr).status(),
+        agent->ExportAudit({}, nullptr).status(), agent->SaveCheckpoint(box.id()).status(),
+        agent->ListCheckpoints(box.id()).status(),
+        agent->RestoreCheckpoint(box.id(), "baseline").status(),
+        agent->ApplyPatch(box.For<v1::ApplyPatchRequest>()).status(),
         agent->GetDiff(box.For<v1::GetDiffRequest>()).status(),
         agent->CollectArtifacts(box.For<v1::CollectArtifactsRequest>()).status()}) {
     CHECK(status.code() == absl::StatusCode::kUnimplemented);

@@ -69,7 +69,7 @@ TEST_CASE("Promise 5: the patch applies and gives result_tree, and names what it
                             {"dir/f", "f\n"}});
   const v1::GetDiffResponse untouched = Must(box.Diff());
   CHECK(untouched.patch().empty());
-  CHECK(Must(client::VerifyPatch({box.repo().path()}, "", untouched.result_tree())) ==
+  CHECK(Must(client::VerifyPatch({box.repo().path()}, "", {untouched.result_tree()})).result_tree ==
         box.session().baseline_tree());
 
   box.Out(R"sh(
@@ -81,7 +81,7 @@ TEST_CASE("Promise 5: the patch applies and gives result_tree, and names what it
   box.Out("mkfifo dir/.gitignore; ln -s /etc/passwd escape");
   const v1::GetDiffResponse diff = Must(box.Diff());
   CHECK(diff.result_tree() == agents_tree);
-  CHECK(Must(client::VerifyPatch({box.repo().path()}, diff.patch(), "")) == agents_tree);
+  CHECK(Must(client::VerifyPatch({box.repo().path()}, diff.patch())).result_tree == agents_tree);
   std::map<std::string, v1::LeftOut::Reason> left_out;
   for (const v1::LeftOut& item : diff.left_out()) left_out[item.path()] = item.reason();
   CHECK(left_out == decltype(left_out){{".git/", v1::LeftOut::REASON_GIT_DIRECTORY},

@@ -1,18 +1,15 @@
-// What the client does with local files: image archives, manifests and patches.
+// What the client does with local files: image archives and manifests.
 #include <fcntl.h>
 
-#include "absl/strings/str_replace.h"
 #include "backend/base/paths.h"
 #include "backend/base/subprocess.h"
+#include "client/source/checkout.h"
 #include "client/source/image_archive.h"
-#include "client/source/verify.h"
 #include "tests/support/check.h"
 #include "tests/support/git_repo.h"
 
 namespace glovebox::test {
 namespace {
-
-using client::VerifyPatch;
 
 std::string Tar(const std::vector<std::string>& argv, const std::string& input = "") {
   const ProcessResult result = Must(RunProcess({argv}, input));
@@ -102,36 +99,6 @@ TEST_CASE("A manifest gives the commit, fingerprint and exclusions", "[client]")
                           R"({"repo":{"commit":1,"source_fingerprint":"f"}})"}) {
     CheckError(client::ApplyManifest(bad, request), Reason::kBadRequest, "repo.commit");
   }
-}
-
-TEST_CASE("Verify applies raw bytes to the commit, whatever its attributes", "[client]") {
-  const GitRepo git(Files{{"dos", "a\r\nb\r\n"}, {"id", "$Id$\n"}});
-  Put(git.path() + "/.gitattributes", "* text eol=crlf ident\n");
-  git.Git({"add", ".gitattributes"});
-  git.Git({"commit", "--quiet", "--message=attributes"});
-  const std::string before = git.Git({"write-tree"});
-  for (const auto& [name, content] : Files{{"dos", "a\r\nc\r\n"}, {"id", "$Id$\nmore \n"}}) {
-    git.Git({"update-index", "--cacheinfo", "100644",
-             git.Git({"hash-object", "-w", "--stdin"}, content), name});
-  }
-  const std::string after = git.Git({"write-tree"});
-  const std::string patch = git.Git({"diff-tree", "-p", before, after}) + "\n";
-  const std::string status = git.Git({"status", "--porcelain"});
-  const client::Checkout checkout{git.path()};
-
-  CHECK(Must(VerifyPatch(checkout, patch, after)) == after);
-  CHECK(Must(VerifyPatch(checkout, "\xEF\xBB\xBF" + patch, "")) == after);
-  CHECK(Must(VerifyPatch(checkout, "", before)) == before);
-  CheckError(VerifyPatch(checkout, "", after), Reason::kPatchRejected, "gives the tree " + before);
-  CheckError(VerifyPatch(checkout, patch, before), Reason::kPatchRejected,
-             "gives the tree " + after);
-  CheckError(VerifyPatch(checkout, "not a patch\n", ""), Reason::kPatchRejected, "does not apply");
-  CheckError(VerifyPatch(checkout, absl::StrReplaceAll(patch, {{"-b", "-x"}}), ""),
-             Reason::kPatchRejected, "does not apply");
-  CheckError(VerifyPatch(checkout, absl::StrReplaceAll(patch, {{"\n", "\r\n"}}), ""),
-             Reason::kPatchRejected, "line endings");
-  CheckError(VerifyPatch({git.path(), "absent"}, patch, ""), Reason::kUnknownCommit, "absent");
-  CHECK(git.Git({"status", "--porcelain"}) == status);
 }
 
 }  // namespace

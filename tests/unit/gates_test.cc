@@ -9,6 +9,7 @@
 #include "backend/docker/images.h"
 #include "backend/sandbox/environment.h"
 #include "backend/sandbox/output.h"
+#include "backend/wire/frames.h"
 #include "tests/support/check.h"
 
 namespace glovebox::test {
@@ -62,7 +63,7 @@ TEST_CASE("Fail closed: each fault of an engine fails its own gate", "[gates]") 
 
 wire::Confinement GoodReport() {
   wire::Confinement seen;
-  seen.set_protocol(1);
+  seen.set_protocol(wire::kProtocol);
   seen.set_pid(1);
   seen.set_uids("65532\t65532\t65532\t65532");
   seen.set_gids(seen.uids());

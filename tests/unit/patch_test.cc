@@ -1,5 +1,4 @@
 // The patch is exact or absent. Every patch here goes through the real `git apply`.
-#include <fcntl.h>
 #include <sys/fsuid.h>
 #include <unistd.h>
 
@@ -9,89 +8,16 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/time/clock.h"
-#include "backend/base/digest.h"
 #include "backend/base/paths.h"
-#include "backend/toolbox/store.h"
-#include "tests/support/check.h"
-#include "tests/support/git_repo.h"
+#include "backend/toolbox/checkpoints.h"
+#include "backend/toolbox/patches.h"
+#include "tests/unit/workspace.h"
 
 namespace glovebox::test {
 namespace {
 
 namespace fs = std::filesystem;
 using namespace std::string_literals;
-using Strings = std::vector<std::string>;
-
-// A store bound to a commit of `files`, and its workspace.
-class Workspace {
- public:
-  explicit Workspace(const Files& files) : git_(files) {
-    Must(MakeFolder(At(""), 0755));
-    root_ = Must(Open(At(""), O_RDONLY | O_DIRECTORY));
-    Restart();
-    const std::string base = folder_.path() + "/source";
-    const std::string name = git_.Git({"pack-objects", "--quiet", "--revs", base}, "HEAD\n");
-    Must(store_->AppendPack(Must(ReadFile(base + "-" + name + ".pack"))));
-    wire::Bind bind;
-    bind.set_commit(git_.Head());
-    bind.set_max_entries(1000);
-    bind.set_max_bytes(1U << 24U);
-    tree_ = Must(store_->Bind(bind)).tree();
-  }
-
-  std::string At(const std::string& path) const { return JoinPath(folder_.path() + "/w", path); }
-  const std::string& tree() const { return tree_; }
-  void Restart() {
-    store_ = std::make_unique<toolbox::Store>(folder_.path() + "/store", root_.get());
-  }
-
-  absl::StatusOr<v1::GetDiffResponse> Diff(const Strings& excludes = {},
-                                           uint64_t max_bytes = 1U << 24U) {
-    wire::Diff diff;
-    diff.set_baseline_tree(tree_);
-    diff.set_max_entries(1000);
-    diff.mutable_request()->set_max_bytes(max_bytes);
-    for (const std::string& pattern : excludes) diff.mutable_request()->add_excludes(pattern);
-    return store_->Diff(diff);
-  }
-
-  // Takes the patch, and requires that git makes its result_tree from it.
-  v1::GetDiffResponse Apply(const Strings& excludes = {}) {
-    v1::GetDiffResponse diff = Must(Diff(excludes));
-    git_.Git({"read-tree", "HEAD"});
-    if (!diff.patch().empty()) git_.Git({"apply", "--cached"}, diff.patch());
-    REQUIRE(git_.Git({"write-tree"}) == diff.result_tree());
-    REQUIRE(diff.sha256() == Sha256Hex(diff.patch()));
-    return diff;
-  }
-
-  // The changes that the last Apply made, one "STATUS\tPATH" on each line.
-  std::string Applied() const {
-    return git_.Git({"diff-index", "--cached", "--name-status", "HEAD"});
-  }
-
-  // The tree that git itself makes of the workspace.
-  std::string TreeByGit(const std::string& pathspec = ".") const {
-    git_.Git({"read-tree", "HEAD"});
-    git_.Git({"--work-tree=" + At(""), "add", "--all", "--", pathspec});
-    return git_.Git({"write-tree"});
-  }
-
- private:
-  GitRepo git_;
-  TempFolder folder_ = Must(TempFolder::Create());
-  Fd root_;
-  std::unique_ptr<toolbox::Store> store_;
-  std::string tree_;
-};
-
-Strings LeftOut(const v1::GetDiffResponse& diff) {
-  Strings rows;
-  for (const v1::LeftOut& item : diff.left_out()) {
-    rows.push_back(item.path() + " " + v1::LeftOut::Reason_Name(item.reason()).substr(7));
-  }
-  return rows;
-}
 
 // Changes a byte, keeping the file's inode, size and modification time.
 void EditQuietly(const std::string& path) {
@@ -185,6 +111,26 @@ TEST_CASE("Excluded paths keep their baseline content", "[patch]") {
   CHECK(w.Applied() == "M\ts");
 }
 
+TEST_CASE("The diffstat counts lines, and long lists are summarised", "[patch]") {
+  Workspace w({{".gitignore", "*.o\n"}, {"edit", "1\n2\n"}, {"gone", "1\n"}, {"swap", "1\n"}});
+  w.Sh(
+      "printf '1\\n3\\n4\\n' > edit; rm gone; printf '\\0' > new; ln -sf edit swap; mkfifo z;"
+      "seq 1500 | sed 's/$/.o/' | xargs touch");
+  const v1::GetDiffResponse diff = w.Apply();
+  Strings rows;
+  for (const v1::FileStat& file : diff.files()) {
+    rows.push_back(absl::StrCat(file.path(), " ", v1::FileStat::Kind_Name(file.kind()), " +",
+                                file.added_lines(), " -", file.deleted_lines(),
+                                file.binary() ? " binary" : ""));
+  }
+  CHECK(rows == Strings{"edit KIND_MODIFIED +2 -1", "gone KIND_DELETED +0 -1",
+                        "new KIND_ADDED +0 -0 binary", "swap KIND_MODIFIED +1 -1"});
+  CHECK(std::pair(diff.added_lines(), diff.deleted_lines()) == std::pair<uint64_t, uint64_t>(3, 3));
+  CHECK(LeftOut(diff).front() == "z SPECIAL_FILE");
+  CHECK(diff.left_out_unlisted() == 501);
+  CHECK(diff.left_out_counts(0).paths() == 1500);
+}
+
 TEST_CASE("A patch over the limit fails, naming the largest paths", "[patch]") {
   Workspace w(Files{{"a", "1\n"}});
   Put(w.At("a"), "2\n");
@@ -229,23 +175,28 @@ class RandomEdits {
     return content;
   }
 
+  std::string Attributes() {
+    const Strings rules = {"* text=auto\n",    "* text eol=crlf\n", "a* binary\n",
+                           "* -diff\n",        "b ident\n",         "* diff=python whitespace\n",
+                           "é filter=absent\n"};
+    const std::string& first = rules[Below(rules.size())];
+    return first + rules[Below(rules.size())];
+  }
+
   void Edit(const Workspace& w) {
-    const std::string relative = Path();
-    for (size_t end = relative.find('/'); end != std::string::npos;
-         end = relative.find('/', end + 1)) {
-      const std::string above = w.At(relative.substr(0, end));
-      if (!fs::is_directory(fs::symlink_status(above))) fs::remove(above);
-      fs::create_directory(above);
-    }
-    const std::string path = w.At(relative);
+    if (Below(20) == 0) Put(w.At(".gitattributes"), Attributes());
+    const std::string path = Place(w);
     const bool file = fs::is_regular_file(fs::symlink_status(path));
-    const size_t kind = Below(7);
+    const size_t kind = Below(8);
     if (file && kind == 0) {
       fs::permissions(path, fs::status(path).permissions() ^ fs::perms::owner_exec);
     } else if (file && kind == 1 && fs::file_size(path) > 0) {
       EditQuietly(path);
     } else if (file && kind == 2) {
       std::ofstream(path, std::ios::app) << Content();
+    } else if (file && kind == 6) {
+      std::error_code in_the_way;
+      fs::rename(path, Place(w), in_the_way);
     } else {
       fs::remove_all(path);
       if (kind == 3) fs::create_symlink(Path(), path);
@@ -255,13 +206,25 @@ class RandomEdits {
   }
 
  private:
+  // A path whose folders are now real ones.
+  std::string Place(const Workspace& w) {
+    const std::string relative = Path();
+    for (size_t end = relative.find('/'); end != std::string::npos;
+         end = relative.find('/', end + 1)) {
+      const std::string above = w.At(relative.substr(0, end));
+      if (!fs::is_directory(fs::symlink_status(above))) fs::remove(above);
+      fs::create_directory(above);
+    }
+    return w.At(relative);
+  }
+
   size_t Below(size_t bound) { return random_() % bound; }
 
   std::mt19937 random_;
 };
 
-TEST_CASE("The patch is exact: random edits give the tree that git makes", "[patch]") {
-  const unsigned cases = FullRun() ? 2000 : 60;
+TEST_CASE("The patch is exact: random edits give the tree that git makes", "[patch][random]") {
+  const unsigned cases = FullRun() ? 10'000 : 300;
   const unsigned first = Catch::rngSeed();  // 0, unless --rng-seed names a case to start from.
   for (unsigned seed = first; seed < first + cases; ++seed) {
     CAPTURE(seed);
@@ -272,12 +235,22 @@ TEST_CASE("The patch is exact: random edits give the tree that git makes", "[pat
       files[path] = edits.Content();
     }
     for (const char* folder : {"a", "a b", "a/b"}) files.erase(folder);
+    if (seed % 5 < 2) files[".gitattributes"] = edits.Attributes();
     Workspace w(files);
+    const Files original = w.Contents();
     if (seed % 2 == 0) Settle(w);
     for (unsigned i = 0; i < 5 + seed % 40; ++i) edits.Edit(w);
     const bool exclude = seed % 3 == 0;
     const v1::GetDiffResponse diff = w.Apply(exclude ? Strings{"/skip"} : Strings{});
     REQUIRE(diff.result_tree() == w.TreeByGit(exclude ? ":(exclude)skip" : "."));
+    if (seed % 6 != 1) continue;
+
+    // And back, and there again.
+    const Files edited = w.Contents();
+    Must(RestoreCheckpoint(w.store(), "baseline"));
+    REQUIRE(w.Contents() == original);
+    REQUIRE(Must(ApplyPatch(w.store(), "", diff.patch())).result_tree() == diff.result_tree());
+    REQUIRE(w.Contents() == edited);
   }
 }
 

@@ -85,7 +85,15 @@ TEST_CASE("Everything is bounded: a tree's entries and bytes", "[repo]") {
   for (int level = 0; level < 40; ++level) {
     bomb = Tree(git, TreeEntry("40000", "a", bomb) + TreeEntry("40000", "b", bomb));
   }
-  CheckError(List(git, bomb, {.max_entries = 10'000}), Reason::kTooLarge, "too many files");
+  // It stands for trillions of files. Listing even as many as are allowed would never end.
+  CheckError(List(git, bomb, {.max_entries = 1'000'000'000'000}), Reason::kTooLarge,
+             "too many files");
+
+  std::string deep =
+      "commit refs/heads/deep\ncommitter t <t@invalid> 0 +0000\ndata 0\nM 644 inline ";
+  for (int level = 0; level < 2000; ++level) deep += "d/";
+  git.Git({"fast-import", "--quiet"}, deep + "f\ndata 0\n");
+  CheckError(List(git, "deep^{tree}"), Reason::kSourceUnsafePath, "too long or too deep");
 }
 
 TEST_CASE("Admission names the paths that it refuses", "[repo]") {
@@ -112,21 +120,21 @@ TEST_CASE("The baseline is the commit: a pack holds it whole, and nothing else",
   Put(git.path() + "/old", "new");
   const std::string head = git.Commit();
   const auto receive = [](const std::string& pack,
-                          const std::string& commit) -> absl::StatusOr<repo::Listing> {
+                          const std::string& commit) -> absl::StatusOr<repo::Source> {
     const TempFolder folder = Must(TempFolder::Create());
     const repo::Repository store = Must(repo::Repository::OpenBare(folder.path()));
     repo::PackReceiver receiver = Must(repo::PackReceiver::Start(store));
     GB_RETURN_IF_ERROR(receiver.Append(pack));
-    return receiver.Finish(Must(repo::ParseOid(commit)), {});
+    return receiver.Finish({Must(repo::ParseOid(commit))});
   };
   std::string pack;
-  Must(WritePack(Opened(git), Must(repo::ParseOid(head)), Must(List(git, "HEAD^{tree}")),
-                 [&](absl::string_view part) {
+  const repo::Repository local = Opened(git);
+  Must(WritePack(local, Must(ListSource(local, {Must(repo::ParseOid(head))}, {})),
+                 {GENERATE(false, true)}, [&](absl::string_view part) {
                    absl::StrAppend(&pack, part);
                    return absl::OkStatus();
                  }));
-  CHECK(repo::Hex(Must(receive(pack, head)).folders.at("")) ==
-        git.Git({"rev-parse", "HEAD^{tree}"}));
+  CHECK(repo::Hex(Must(receive(pack, head)).spec.tree) == git.Git({"rev-parse", "HEAD^{tree}"}));
   CheckError(receive(pack, first), Reason::kSourceCorrupt, "does not hold the commit " + first);
   for (const size_t size : {size_t{0}, size_t{11}, pack.size() / 2, pack.size() - 1}) {
     CheckError(receive(pack.substr(0, size), head), Reason::kSourceCorrupt, "not a whole Git pack");

@@ -4,7 +4,6 @@
 #include <filesystem>
 
 #include "backend/base/digest.h"
-#include "backend/repo/bundle.h"
 #include "backend/toolbox/artifacts.h"
 #include "backend/toolbox/files.h"
 #include "backend/toolbox/search.h"
@@ -203,7 +202,6 @@ TEST_CASE_METHOD(Tools, "Artifacts are regular files, each once, within limits",
   Put(At("out/a/日本 é"), "");
   Put(At("z"), std::string(2000, 'z'));
   const Bundle bundle = Must(Collect({"z", "out", "out/b"}));
-  Must(repo::VerifyBundle(bundle));
   Strings names;
   for (const v1::ArtifactMember& member : bundle.members()) names.push_back(member.path());
   REQUIRE(names == Strings{"z", "out/a/日本 é", "out/b"});
@@ -221,49 +219,26 @@ TEST_CASE_METHOD(Tools, "Artifacts are regular files, each once, within limits",
   CheckError(Collect({"hard"}), Reason::kWrongFileType, "hard link");
 }
 
-Bundle BundleOf(const Strings& names) {
-  repo::BundleWriter writer;
-  for (const std::string& name : names) Must(writer.Add(name, "content"));
-  return Must(writer.Finish());
-}
-
-TEST_CASE("A bundle that differs from its description is refused", "[bundle]") {
-  Must(repo::VerifyBundle(BundleOf({})));
-  Bundle bundle = BundleOf({"first", "up/second"});
-  Must(repo::VerifyBundle(bundle));
-  std::string words = "'up/second'";
-  SECTION("the zip's digest") {
-    bundle.set_sha256(Sha256Hex(""));
-    words = "the zip does not have";
-  }
-  SECTION("a member's digest") { bundle.mutable_members(1)->set_sha256(Sha256Hex("")); }
-  SECTION("a member's size") { bundle.mutable_members(1)->set_size(6); }
-  SECTION("a missing member") {
-    *bundle.add_members() = bundle.members(1);
-    bundle.mutable_members(2)->set_path("third");
-    words = "'third'";
-  }
-  SECTION("a repeated member") { bundle = BundleOf({"up/second", "up/second"}); }
-  SECTION("unlisted members") {
-    bundle.mutable_members()->RemoveLast();
-    if (GENERATE(false, true)) bundle.clear_members();
-    words = "more than is listed";
-  }
-  SECTION("an unsafe name") {
-    words = "../second";
-    std::string& zip = *bundle.mutable_zip();
-    for (size_t at = 0; (at = zip.find("up/second")) != std::string::npos;)
-      zip.replace(at, 2, "..");
-    bundle.set_sha256(Sha256Hex(zip));
-    bundle.mutable_members(1)->set_path(words);
-  }
-  CheckError(repo::VerifyBundle(bundle), Reason::kBadReply, words);
-}
-
-TEST_CASE("A name that is unsafe to extract is never bundled", "[bundle]") {
-  for (const char* name : {"../a", "/a", "a\\b", "a\nb", "\xFF"}) {
-    CheckError(repo::BundleWriter().Add(name, ""), Reason::kWrongFileType, "rename it");
-  }
+TEST_CASE_METHOD(Tools, "Artifact requests take globs, and refuse programs", "[toolbox]") {
+  for (const char* path : {"r/a.xml", "r/d/b.xml", "r/d/c.txt", "r/[x].xml", "top.xml"})
+    Put(At(path), "");
+  Must(Write("/tmp/t.xml", ""));
+  fs::create_symlink("a.xml", At("r/link"));
+  const auto names = [&](const std::string& path) {
+    const Bundle bundle = Must(Collect({path}));
+    Strings found;
+    for (const v1::ArtifactMember& member : bundle.members()) found.push_back(member.path());
+    return found;
+  };
+  CHECK(names("*.xml") == Strings{"top.xml"});
+  CHECK(names("r/**/?.xml") == Strings{"r/a.xml", "r/d/b.xml"});
+  CHECK(names("/workspace/*/d") == Strings{"r/d/b.xml", "r/d/c.txt"});
+  CHECK(names("/tmp/*.xml") == Strings{"tmp/t.xml"});
+  CHECK(names("r/[x].xml") == Strings{"r/[x].xml"});
+  CheckError(Collect({"**/*.json"}), Reason::kPathNotFound, "no file matches");
+  CheckError(Collect({"r/*"}), Reason::kWrongFileType, "'r/link'");
+  Put(At("run"), "#!/bin/sh\n");
+  CheckError(Collect({"run"}), Reason::kNotData, "'run'");
 }
 
 }  // namespace

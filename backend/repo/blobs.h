@@ -1,0 +1,30 @@
+// Moving a blob of any size in bounded memory.
+#pragma once
+
+#include "backend/base/fd.h"
+#include "backend/repo/tree.h"
+
+namespace glovebox::repo {
+
+// Passes on exactly `entry.size` bytes, or fails.
+absl::Status StreamBlob(const Repository& repository, const Entry& entry, const ByteSink& sink);
+
+// Creates the file or symlink `path` below `folder`, byte for byte. Fails if something is there.
+absl::Status WriteEntry(const Repository& repository, const Entry& entry, int folder,
+                        const std::string& path);
+
+// SHA-1, as Git names objects and seals packs with it.
+class Sha1 {
+ public:
+  Sha1();
+  void Add(absl::string_view bytes);
+  git_oid Finish();
+
+ private:
+  std::shared_ptr<void> context_;
+};
+
+// The id that the rest of `file` would have as a blob, if it is `size` bytes. `also` sees them too.
+absl::StatusOr<git_oid> HashFile(int file, uint64_t size, const ByteSink& also = nullptr);
+
+}  // namespace glovebox::repo

@@ -1,0 +1,103 @@
+#include "backend/repo/source.h"
+
+#include "backend/base/digest.h"
+#include "backend/base/escape.h"
+#include "backend/base/paths.h"
+#include "backend/base/units.h"
+#include "backend/repo/admission.h"
+#include "backend/repo/blobs.h"
+
+namespace glovebox::repo {
+namespace {
+
+absl::Status ResolvePointers(const std::map<std::string, LfsPointer>& pointers,
+                             const Supplier& supplier, Source& source) {
+  uint64_t room = source.spec.limits.max_bytes;
+  for (const auto& [path, entry] : source.listing.entries) room -= entry.size;
+  std::vector<std::string> missing;
+  for (const auto& [path, pointer] : pointers) {
+    if (pointer.size > room) {
+      return Error(Reason::kTooLarge, "with their LFS contents the files come to more than ",
+                   FormatBytes(source.spec.limits.max_bytes), " at ", Quoted(path),
+                   "; raise the limit `source` in the daemon's configuration");
+    }
+    room -= pointer.size;
+    if (const std::optional<git_oid> id = supplier.find_lfs(pointer)) {
+      Entry& entry = source.listing.entries.at(path);
+      source.pointers[path] = std::exchange(entry, {entry.mode, *id, pointer.size});
+    } else {
+      missing.push_back(path);
+    }
+  }
+  if (missing.empty()) return absl::OkStatus();
+  return Error(Reason::kSourceIncomplete, "the LFS content of ", QuotedList(missing),
+               " is missing or damaged; run `git lfs fetch` for this commit");
+}
+
+}  // namespace
+
+std::string Source::ScopeOf(absl::string_view path) const {
+  for (path = ParentOf(path); !submodules.empty() && !path.empty(); path = ParentOf(path)) {
+    if (submodules.contains(std::string(path))) return std::string(path);
+  }
+  return "";
+}
+
+absl::StatusOr<Source> ListSource(const Repository& repository, SourceSpec spec,
+                                  const Supplier& supplier) {
+  if (spec.commit) {
+    GB_ASSIGN_OR_RETURN(spec.tree, repository.TreeOf(*spec.commit));
+  }
+  const SubmoduleTree expand = [&](const std::string& path,
+                                   const git_oid& commit) -> absl::StatusOr<git_oid> {
+    if (supplier.find_submodule && !repository.TreeOf(commit).ok()) supplier.find_submodule(path);
+    if (absl::StatusOr<git_oid> tree = repository.TreeOf(commit); tree.ok()) return tree;
+    return Error(Reason::kSourceIncomplete, "the submodule ", Quoted(path), " needs the commit ",
+                 Hex(commit), ", which is not here; run `git submodule update --init --recursive`");
+  };
+  Source source{spec, {}};
+  GB_ASSIGN_OR_RETURN(source.listing, ListTree(repository, spec.tree, spec.limits,
+                                               spec.full_tree ? expand : nullptr));
+  if (!spec.full_tree) GB_RETURN_IF_ERROR(CheckAdmissible(repository, source.listing));
+  for (const auto& [path, entry] : source.listing.entries) {
+    if (entry.mode == GIT_FILEMODE_COMMIT) source.submodules[path] = entry.id;
+  }
+  GB_ASSIGN_OR_RETURN(const auto pointers, FindLfsPointers(repository, source.listing));
+  if (spec.full_tree) {
+    GB_RETURN_IF_ERROR(ResolvePointers(pointers, supplier, source));
+  } else {
+    source.unresolved_pointers = pointers.size();
+  }
+  return source;
+}
+
+Supplier FromOwnObjects(const Repository& repository) {
+  struct Index {
+    std::optional<std::multimap<uint64_t, git_oid>> unread;  // By size.
+    std::map<std::string, Entry> by_sha256;
+  };
+  return {.find_lfs = [&repository, index = std::make_shared<Index>()](
+                          const LfsPointer& pointer) -> std::optional<git_oid> {
+    if (!index->unread) {
+      index->unread.emplace();
+      for (const git_oid& id : repository.ObjectIds()) {
+        if (const auto size = repository.SizeOf(id, GIT_OBJECT_BLOB))
+          index->unread->emplace(*size, id);
+      }
+    }
+    while (auto candidate = index->unread->extract(pointer.size)) {
+      const Entry entry{GIT_FILEMODE_BLOB, candidate.mapped(), pointer.size};
+      Sha256 hash;
+      const absl::Status read = StreamBlob(repository, entry, [&](absl::string_view bytes) {
+        hash.Add(bytes);
+        return absl::OkStatus();
+      });
+      if (read.ok()) index->by_sha256[hash.Finish()] = entry;
+    }
+    const auto found = index->by_sha256.find(pointer.sha256);
+    if (found == index->by_sha256.end() || found->second.size != pointer.size) return std::nullopt;
+    return found->second.id;
+  }};
+}
+
+}  // namespace glovebox::repo

@@ -1,0 +1,49 @@
+// What fills a workspace: one tree and, if it is a full tree, its submodules and LFS contents.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "backend/repo/lfs.h"
+
+namespace glovebox::repo {
+
+struct SourceSpec {
+  std::optional<git_oid> commit;  // With none, `tree` stands alone.
+  git_oid tree{};
+  bool full_tree = false;
+  TreeLimits limits = {};
+};
+
+// Where the rest of a full tree comes from.
+struct Supplier {
+  // A chance to add the objects of the submodule at this path.
+  std::function<void(const std::string& path)> find_submodule = nullptr;
+  // The id of a blob with the pointer's content.
+  std::function<std::optional<git_oid>(const LfsPointer&)> find_lfs = nullptr;
+};
+
+struct Source {
+  SourceSpec spec;
+  // As the workspace has it: a submodule is both an entry and a folder, and an LFS file's entry is
+  // its content.
+  Listing listing;
+  std::map<std::string, git_oid> submodules = {};  // Each one's commit, by path.
+  Entries pointers = {};                           // As committed, where `listing` has the content.
+  uint64_t unresolved_pointers = 0;                // Those that stay pointers, unless `full_tree`.
+
+  // The innermost submodule that `path` is below, or "".
+  std::string ScopeOf(absl::string_view path) const;
+};
+
+// Lists and checks it: as ListTree, and as CheckAdmissible unless it is a full tree.
+// `spec.tree` is taken from the commit, if there is one.
+absl::StatusOr<Source> ListSource(const Repository& repository, SourceSpec spec,
+                                  const Supplier& supplier);
+
+// The Supplier for a repository that has LFS contents among its blobs. It must outlive the result.
+Supplier FromOwnObjects(const Repository& repository);
+
+}  // namespace glovebox::repo

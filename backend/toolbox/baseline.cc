@@ -1,0 +1,146 @@
+#include "backend/toolbox/baseline.h"
+
+#include <fcntl.h>
+
+#include "absl/strings/strip.h"
+#include "backend/base/escape.h"
+#include "backend/repo/fingerprint.h"
+#include "backend/repo/git_folder.h"
+#include "backend/repo/local.h"
+#include "backend/repo/materialise.h"
+
+namespace glovebox::toolbox {
+namespace {
+
+constexpr char kBindFile[] = "/glovebox-source";
+
+absl::StatusOr<repo::SourceSpec> SpecOf(const wire::Bind& bind) {
+  const v1::CreateSessionRequest& request = bind.request();
+  repo::SourceSpec spec{
+      std::nullopt, repo::EmptyTree(), request.full_tree(), {bind.max_entries(), bind.max_bytes()}};
+  if (!request.uncommitted_tree().empty()) {
+    GB_ASSIGN_OR_RETURN(spec.tree, repo::ParseOid(request.uncommitted_tree()));
+  } else if (!request.empty()) {
+    GB_ASSIGN_OR_RETURN(spec.commit, repo::ParseOid(request.commit()));
+  }
+  return spec;
+}
+
+absl::StatusOr<std::string> FingerprintOf(const repo::Repository& repository,
+                                          const repo::Source& source,
+                                          const v1::CreateSessionRequest& request) {
+  if (!request.uncommitted_tree().empty()) return "";
+  const auto& excludes = request.fingerprint_excludes();
+  const auto fingerprint =
+      ComputeFingerprint(repository, source.listing, {excludes.begin(), excludes.end()});
+  if (Is(fingerprint.status(), Reason::kSourceUnsafePath) && !request.has_manifest()) return "";
+  GB_RETURN_IF_ERROR(fingerprint.status());
+  return fingerprint->value;
+}
+
+}  // namespace
+
+absl::Status Baseline::Open() {
+  if (repository_) return absl::OkStatus();
+  GB_ASSIGN_OR_RETURN(repository_, repo::Repository::OpenBare(folder_));
+  return repository_->WriteToMemory();
+}
+
+absl::Status Baseline::AppendPack(absl::string_view bytes) {
+  GB_RETURN_IF_ERROR(Open());
+  if (!receiver_) {
+    GB_ASSIGN_OR_RETURN(receiver_, repo::PackReceiver::Start(*repository_));
+  }
+  return receiver_->Append(bytes);
+}
+
+// Through a pack, so that it meets the same checks as an upload.
+absl::Status Baseline::PackCheckout(const std::string& folder, wire::Bind& bind) {
+  v1::CreateSessionRequest& request = *bind.mutable_request();
+  absl::StatusOr<repo::Repository> checkout = repo::Repository::Discover(folder);
+  if (!checkout.ok()) {
+    return Error(Reason::kNotARepository, Quoted(request.checkout()),
+                 " cannot be read as a repository (", checkout.status().message(),
+                 "). It must be the top folder, hold its own objects and be readable by everyone");
+  }
+  GB_RETURN_IF_ERROR(ChooseCommit(*checkout, request.commit(), request.any_commit()).status());
+  GB_ASSIGN_OR_RETURN(const repo::SourceSpec spec, SpecOf(bind));
+  GB_ASSIGN_OR_RETURN(const repo::Source source, ListSource(*checkout, spec, FromDisk(*checkout)));
+  if (request.git() && request.git_description().empty()) {
+    request.set_git_description(LossyUtf8(DescribeCommit(*checkout, *spec.commit)));
+  }
+  return WritePack(*checkout, source, {}, [&](absl::string_view part) { return AppendPack(part); });
+}
+
+absl::StatusOr<v1::CreateSessionResponse> Baseline::Bind(wire::Bind bind,
+                                                         const std::string& import_folder) {
+  const v1::CreateSessionRequest& request = *bind.mutable_request();
+  GB_RETURN_IF_ERROR(Open());
+  if (!request.checkout().empty()) GB_RETURN_IF_ERROR(PackCheckout(import_folder, bind));
+  if (!receiver_ && !request.empty())
+    return Error(Reason::kSourceCorrupt, "no pack has arrived; upload the source");
+  GB_ASSIGN_OR_RETURN(const repo::SourceSpec spec, SpecOf(bind));
+  GB_ASSIGN_OR_RETURN(source_,
+                      receiver_ ? receiver_->Finish(spec) : ListSource(*repository_, spec, {}));
+  receiver_.reset();
+
+  v1::CreateSessionResponse response;
+  GB_ASSIGN_OR_RETURN(*response.mutable_source_fingerprint(),
+                      FingerprintOf(*repository_, *source_, request));
+  GB_RETURN_IF_ERROR(Materialise(*repository_, source_->listing, workspace_, cache_));
+  if (request.git())
+    GB_RETURN_IF_ERROR(
+        MakeGitFolder(*repository_, *source_, workspace_, request.git_description()));
+  GB_RETURN_IF_ERROR(ReplaceFile(folder_ + kBindFile, bind.SerializeAsString(), 0600));
+  bound_ = bind;
+  response.set_baseline_tree(repo::Hex(source_->spec.tree));
+  response.set_file_count(source_->listing.entries.size() - source_->submodules.size());
+  response.set_submodule_count(source_->submodules.size());
+  response.set_lfs_file_count(source_->pointers.size());
+  response.set_lfs_pointer_count(source_->unresolved_pointers);
+  return response;
+}
+
+absl::Status Baseline::Load() {
+  if (source_) return absl::OkStatus();
+  const absl::StatusOr<std::string> saved = ReadFile(folder_ + kBindFile);
+  if (!saved.ok() || !bound_.ParseFromString(*saved)) {
+    return Error(Reason::kWorkspaceLost,
+                 "the session's baseline is gone; close it and create a new one");
+  }
+  GB_RETURN_IF_ERROR(Open());
+  GB_ASSIGN_OR_RETURN(const repo::SourceSpec spec, SpecOf(bound_));
+  GB_ASSIGN_OR_RETURN(source_, ListSource(*repository_, spec, FromOwnObjects(*repository_)));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<repo::Scan> Baseline::Scan(repo::IgnoreRules excludes) {
+  // Room for the baseline and as much again.
+  return ScanWorkspace(workspace_, source_->listing,
+                       {2 * bound_.max_entries(), std::move(excludes)}, cache_);
+}
+
+absl::Status Baseline::CheckSettled() const {
+  const absl::StatusOr<Fd> root = OpenAt(workspace_, ".", O_RDONLY | O_DIRECTORY, ".");
+  if (!root.ok()) return absl::OkStatus();  // The scan says why.
+  for (const std::string& name :
+       ListFolder(root->get(), 2 * bound_.max_entries()).value_or(std::vector<std::string>())) {
+    if (!name.starts_with(repo::kAsidePrefix)) continue;
+    return Error(Reason::kPathNotAccessible,
+                 "an apply or a restore was cut short; restore a checkpoint, or repair the "
+                 "workspace and delete ",
+                 Quoted(name));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> Baseline::Scope(const std::string& submodule) const {
+  std::string scope(absl::StripSuffix(absl::StripPrefix(submodule, "./"), "/"));
+  if (submodule.empty() || source_->submodules.contains(scope)) return scope;
+  std::vector<std::string> known;
+  for (const auto& [path, commit] : source_->submodules) known.push_back(path);
+  return Error(Reason::kPathNotFound, "there is no submodule ", Quoted(submodule),
+               "; the session has ", known.empty() ? "none" : QuotedList(known));
+}
+
+}  // namespace glovebox::toolbox

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "backend/repo/pack.h"
+#include "backend/repo/scan.h"
+#include "backend/wire/toolbox.pb.h"
+
+namespace glovebox::toolbox {
+
+// A session's source, in the store's folder, and the workspace that was filled from it. All that it
+// keeps in memory is a cache, so a replacement for a dead toolbox carries on. Not thread-safe.
+class Baseline {
+ public:
+  // `workspace` is an open folder that must outlive this.
+  Baseline(std::string folder, int workspace) : folder_(std::move(folder)), workspace_(workspace) {}
+
+  absl::Status AppendPack(absl::string_view bytes);
+  // Checks the source and fills the empty workspace from it. A checkout is read from
+  // `import_folder`.
+  absl::StatusOr<v1::CreateSessionResponse> Bind(wire::Bind bind, const std::string& import_folder);
+
+  // Call it before those below.
+  absl::Status Load();
+  const std::string& folder() const { return folder_; }
+  int workspace() const { return workspace_; }
+  const wire::Bind& bound() const { return bound_; }
+  const repo::Source& source() const { return *source_; }
+  // It writes to memory, so a full disk cannot stop a patch.
+  repo::Repository& repository() { return *repository_; }
+  absl::StatusOr<repo::Scan> Scan(repo::IgnoreRules excludes = {});
+  // Fails if a change to the whole workspace was cut short, and so left neither state.
+  absl::Status CheckSettled() const;
+  // PATH_NOT_FOUND unless it is empty or names a submodule. Returns it without a final slash.
+  absl::StatusOr<std::string> Scope(const std::string& submodule) const;
+
+ private:
+  absl::Status Open();
+  absl::Status PackCheckout(const std::string& folder, wire::Bind& bind);
+
+  const std::string folder_;
+  const int workspace_;
+  std::optional<repo::Repository> repository_;
+  std::optional<repo::PackReceiver> receiver_;
+  wire::Bind bound_;
+  std::optional<repo::Source> source_;
+  repo::StatCache cache_;
+};
+
+}  // namespace glovebox::toolbox

@@ -1,0 +1,152 @@
+#include "backend/toolbox/checkpoints.h"
+
+#include "absl/time/clock.h"
+#include "backend/base/escape.h"
+#include "backend/base/paths.h"
+#include "backend/base/proto_time.h"
+#include "backend/repo/materialise.h"
+
+namespace glovebox::toolbox {
+namespace {
+
+using Moves = std::map<std::string, repo::Move>;
+
+std::string FileFor(const Baseline& baseline, const std::string& name) {
+  return baseline.folder() + "/glovebox-checkpoint-" + name;
+}
+
+std::string Serialised(const repo::Delta& delta) {
+  wire::SavedDelta saved;
+  for (const auto& [path, entry] : delta) {
+    wire::SavedDelta::Path& item = *saved.add_paths();
+    item.set_path(path);
+    if (!entry) continue;
+    item.set_mode(entry->mode);
+    item.set_id(repo::Hex(entry->id));
+    item.set_size(entry->size);
+  }
+  return saved.SerializeAsString();
+}
+
+// What takes the workspace, as `now` found it, to `target`.
+Moves MovesTo(const Baseline& baseline, const repo::Scan& now, const repo::Delta& target) {
+  const repo::Entries& original = baseline.source().listing.entries;
+  Moves moves;
+  for (const auto& [path, change] : now.changes) {
+    std::optional<repo::Entry> wanted;
+    if (original.contains(path)) wanted = original.at(path);
+    if (target.contains(path)) wanted = target.at(path);
+    if (wanted ? !Holds(baseline.workspace(), path, change, *wanted) : !change.deleted())
+      moves[path] = {!change.deleted(), wanted};
+  }
+  for (const auto& [path, wanted] : target) {
+    if (!now.changes.contains(path)) moves[path] = {original.contains(path), wanted};
+  }
+  return moves;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::ListCheckpointsResponse> ListCheckpoints(const Baseline& baseline) {
+  v1::ListCheckpointsResponse list;
+  const absl::StatusOr<std::string> saved = ReadFile(FileFor(baseline, "list"));
+  if (absl::IsNotFound(saved.status())) return list;
+  GB_RETURN_IF_ERROR(saved.status());
+  if (!list.ParseFromString(*saved))
+    return Error(Reason::kInternal, "the list of checkpoints is damaged");
+  return list;
+}
+
+absl::StatusOr<v1::SaveCheckpointResponse> SaveCheckpoint(Baseline& baseline,
+                                                          const std::string& name) {
+  GB_ASSIGN_OR_RETURN(v1::ListCheckpointsResponse list, ListCheckpoints(baseline));
+  const auto& all = list.checkpoints();
+  // Moving a name leaves the checkpoint that had it, so every save may be one more.
+  if (static_cast<uint64_t>(all.size()) >= baseline.bound().max_checkpoints()) {
+    return Error(Reason::kTooLarge, "the session has its ", all.size(),
+                 " checkpoints; raise the limit `checkpoints`");
+  }
+  GB_RETURN_IF_ERROR(baseline.CheckSettled());
+  const repo::Source& source = baseline.source();
+  GB_ASSIGN_OR_RETURN(const repo::Repository on_disk,
+                      repo::Repository::OpenBare(baseline.folder()));
+  GB_ASSIGN_OR_RETURN(const repo::Scan scan, baseline.Scan());
+  GB_ASSIGN_OR_RETURN(const repo::Delta delta,
+                      StoreChanges(on_disk, baseline.workspace(), source, scan, std::nullopt));
+  const std::string saved = Serialised(delta);
+  const bool one_tree = std::all_of(delta.begin(), delta.end(), [&](const auto& item) {
+    return source.ScopeOf(item.first).empty() && !source.pointers.contains(item.first);
+  });
+  GB_ASSIGN_OR_RETURN(const git_oid id,
+                      one_tree ? WriteTree(on_disk, source, "", delta) : on_disk.WriteBlob(saved));
+
+  v1::SaveCheckpointResponse response;
+  v1::Checkpoint& checkpoint = *response.mutable_checkpoint();
+  checkpoint.set_id(repo::Hex(id));
+  checkpoint.set_name(name);
+  checkpoint.set_changed_files(delta.size());
+  *checkpoint.mutable_create_time() = ToProto(absl::Now());
+  for (v1::Checkpoint& other : *list.mutable_checkpoints()) {
+    if (other.name() != name) continue;
+    if (other.id() == checkpoint.id()) return response;
+    other.clear_name();
+  }
+  *list.add_checkpoints() = checkpoint;
+  GB_RETURN_IF_ERROR(ReplaceFile(FileFor(baseline, checkpoint.id()), saved, 0600));
+  GB_RETURN_IF_ERROR(ReplaceFile(FileFor(baseline, "list"), list.SerializeAsString(), 0600));
+  return response;
+}
+
+absl::StatusOr<repo::Delta> LoadCheckpoint(const Baseline& baseline,
+                                           const std::string& checkpoint) {
+  repo::Delta delta;
+  if (checkpoint == "baseline" || checkpoint == repo::Hex(baseline.source().spec.tree))
+    return delta;
+  GB_ASSIGN_OR_RETURN(const v1::ListCheckpointsResponse list, ListCheckpoints(baseline));
+  const auto found =
+      std::find_if(list.checkpoints().begin(), list.checkpoints().end(), [&](const auto& one) {
+        return !checkpoint.empty() && (one.id() == checkpoint || one.name() == checkpoint);
+      });
+  if (found == list.checkpoints().end()) {
+    return Error(Reason::kCheckpointNotFound, "the session has no checkpoint ", Quoted(checkpoint),
+                 "; give a whole id or a name from `glovebox checkpoint list`, or \"baseline\"");
+  }
+  GB_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(FileFor(baseline, found->id()), SIZE_MAX));
+  wire::SavedDelta saved;
+  if (!saved.ParseFromString(bytes)) return Error(Reason::kInternal, "the checkpoint is damaged");
+  for (const wire::SavedDelta::Path& item : saved.paths()) {
+    std::optional<repo::Entry>& entry = delta[item.path()];
+    if (item.mode() == 0) continue;
+    GB_ASSIGN_OR_RETURN(const git_oid id, repo::ParseOid(item.id()));
+    entry = {static_cast<git_filemode_t>(item.mode()), id, item.size()};
+  }
+  return delta;
+}
+
+absl::StatusOr<v1::RestoreCheckpointResponse> RestoreCheckpoint(Baseline& baseline,
+                                                                const std::string& checkpoint) {
+  GB_ASSIGN_OR_RETURN(const repo::Delta target, LoadCheckpoint(baseline, checkpoint));
+  v1::RestoreCheckpointResponse response;
+  // The ignore rules go back first, from the top down, since they decide which other files are
+  // left alone: build output must not be deleted because a rule for it was.
+  for (size_t pass = 0; pass < 2 * kMaxPathDepth; ++pass) {
+    GB_ASSIGN_OR_RETURN(const repo::Scan now, baseline.Scan());
+    Moves moves = MovesTo(baseline, now, target);
+    std::map<std::ptrdiff_t, Moves> rules;  // By depth.
+    for (const auto& [path, move] : moves) {
+      if (NameOf(path) == ".gitignore")
+        rules[std::count(path.begin(), path.end(), '/')].emplace(path, move);
+    }
+    const bool last = rules.empty();
+    if (!last) moves = std::move(rules.begin()->second);
+    GB_RETURN_IF_ERROR(
+        Rearrange(baseline.repository(), baseline.source(), baseline.workspace(), moves, true));
+    response.set_changed_files(response.changed_files() + moves.size());
+    if (last) return response;
+  }
+  return Error(
+      Reason::kPathNotAccessible,
+      "the .gitignore files keep changing one another; delete the new ones, and restore again");
+}
+
+}  // namespace glovebox::toolbox

@@ -1,0 +1,18 @@
+// Saved states of a workspace. `baseline` must be loaded, and no command may run meanwhile.
+#pragma once
+
+#include "backend/repo/snapshot.h"
+#include "backend/toolbox/baseline.h"
+
+namespace glovebox::toolbox {
+
+absl::StatusOr<v1::SaveCheckpointResponse> SaveCheckpoint(Baseline& baseline,
+                                                          const std::string& name);
+absl::StatusOr<v1::ListCheckpointsResponse> ListCheckpoints(const Baseline& baseline);
+absl::StatusOr<v1::RestoreCheckpointResponse> RestoreCheckpoint(Baseline& baseline,
+                                                                const std::string& checkpoint);
+
+// `checkpoint` is an id, a name or "baseline".
+absl::StatusOr<repo::Delta> LoadCheckpoint(const Baseline& baseline, const std::string& checkpoint);
+
+}  // namespace glovebox::toolbox

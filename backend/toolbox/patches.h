@@ -1,0 +1,16 @@
+// Patches out of a workspace and into it. `baseline` must be loaded, and no command may run
+// meanwhile.
+#pragma once
+
+#include "backend/toolbox/baseline.h"
+
+namespace glovebox::toolbox {
+
+// Writes nothing to disk.
+absl::StatusOr<v1::GetDiffResponse> Diff(Baseline& baseline, const v1::GetDiffRequest& request);
+
+// All of it or none.
+absl::StatusOr<v1::ApplyPatchResponse> ApplyPatch(Baseline& baseline, const std::string& submodule,
+                                                  absl::string_view patch);
+
+}  // namespace glovebox::toolbox

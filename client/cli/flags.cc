@@ -1,0 +1,208 @@
+#include "client/cli/flags.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "backend/base/errors.h"
+#include "backend/base/proto_time.h"
+#include "backend/base/text_fields.h"
+#include "backend/base/units.h"
+#include "client/cli/interrupts.h"
+#include "client/cli/terminal.h"
+
+namespace glovebox::cli {
+
+CreateFlags::CreateFlags(Invocation& in) : in_(in) {
+  checkout_.note = Note;
+  in.Text("--repo", "DIR", checkout_.folder, "The Git repository");
+  in.Text("--rev", "COMMIT", checkout_.revision, "A branch, tag or id. Default: HEAD");
+  in.Switch("--any-commit", checkout_.any_commit, "Let --rev be another commit than HEAD");
+  in.Switch("--uncommitted", checkout_.uncommitted,
+            "Include uncommitted work; needs the waiver unpinned-source");
+  in.Switch("--empty", checkout_.empty, "No repository: start from nothing");
+  in.Text("--checkout", "PATH", *request_.mutable_checkout(),
+          "A repository on the worker; needs a full --rev");
+  in.Switch("--full-tree", full_tree_,
+            "Admit symlinks and export attributes; fill in submodules and LFS");
+  in.Switch("--no-full-tree", strict_tree_, "Do not, even if that is the daemon's default");
+  in.Switch("--git", git_, "Give the workspace a repository with just that commit");
+  in.Text("--image", "PIN", *request_.mutable_image(), "An allowed image. Default: $GLOVEBOX_IMAGE",
+          "GLOVEBOX_IMAGE");
+  in.Text("--platform", "OS/ARCH", *request_.mutable_platform(),
+          "Fail unless the image is for this, e.g. linux/amd64");
+  in.Text("--task-id", "ID", *request_.mutable_task_id(),
+          "The job's name. Default: $GLOVEBOX_TASK_ID", "GLOVEBOX_TASK_ID");
+  in.Text("--manifest", "FILE", manifest_,
+          "Fail unless this manifest's commit and fingerprint match");
+  in.Size("--memory", memory_, "Memory for each command, e.g. 512M");
+  in.Number("--cpus", cpus_, "CPUs for each command, e.g. 1.5");
+  in.Count("--pids", pids_, "Processes and threads for each command");
+  in.Count("--open-files", open_files_, "Open files for each process");
+  in.Size("--tmp", tmp_, "The size of /tmp");
+  in.Duration("--job-time", job_time_, "End the job after this long, whatever happens");
+  in.Duration("--lease", lease_, "End the job when no call has come for this long");
+  in.Duration("--grace", grace_, "How long its patch and audit can be taken after its end");
+  in.Count("--job-commands", job_commands_, "The most commands that the job may run");
+  in.Duration("--job-cpu", job_cpu_, "CPU time for all the job's commands");
+  in.Size("--job-output", job_output_, "Output for all the job's commands");
+}
+
+absl::Status CreateFlags::Check() const {
+  const std::vector<bool> sources = {!checkout_.folder.empty(), checkout_.empty,
+                                     !request_.checkout().empty()};
+  if (std::count(sources.begin(), sources.end(), true) != 1)
+    return in_.UsageError("give --repo, or else one of --empty and --checkout");
+  if (full_tree_ && strict_tree_)
+    return in_.UsageError("give only one of --full-tree and --no-full-tree");
+  if (checkout_.uncommitted && checkout_.folder.empty())
+    return in_.UsageError("--uncommitted needs --repo");
+  if (checkout_.empty && !checkout_.revision.empty()) return in_.UsageError("--empty has no --rev");
+  return absl::OkStatus();
+}
+
+absl::Status CreateFlags::CheckLocal() const {
+  return request_.checkout().empty()
+             ? Check()
+             : in_.UsageError("this needs the repository here; give --repo, and not --checkout");
+}
+
+absl::StatusOr<v1::CreateSessionResponse> CreateFlags::Create(client::Client& client,
+                                                              const std::string& request_id) {
+  GB_RETURN_IF_ERROR(Check());
+  request_.set_request_id(request_id);
+  GB_RETURN_IF_ERROR(
+      CheckUtf8({request_id, request_.image(), request_.platform(), request_.task_id()}));
+  if (!manifest_.empty()) {
+    GB_ASSIGN_OR_RETURN(const std::string text, ReadFile(manifest_));
+    GB_RETURN_IF_ERROR(client::ApplyManifest(text, request_));
+  }
+  v1::Resources& resources = *request_.mutable_resources();
+  resources.set_memory_bytes(memory_);
+  resources.set_cpus(cpus_);
+  resources.set_pids(pids_);
+  resources.set_open_files(open_files_);
+  resources.set_tmp_bytes(tmp_);
+  v1::JobLimits& job = *request_.mutable_job_limits();
+  *job.mutable_time() = ToProto(job_time_);
+  *job.mutable_lease() = ToProto(lease_);
+  *job.mutable_grace() = ToProto(grace_);
+  *job.mutable_cpu_time() = ToProto(job_cpu_);
+  job.set_commands(job_commands_);
+  job.set_output_bytes(job_output_);
+  if (full_tree_ || strict_tree_) request_.set_full_tree(full_tree_);
+  request_.set_git(git_);
+  if (request_.checkout().empty()) return CreateFromRepository(client, checkout_, request_);
+  GB_RETURN_IF_ERROR(CheckUtf8({request_.checkout(), checkout_.revision}));
+  request_.set_commit(checkout_.revision);
+  request_.set_any_commit(checkout_.any_commit);
+  return client.CreateSession(request_);
+}
+
+absl::StatusOr<int> CreateAndPrint(
+    const Invocation& in, bool repeatable,
+    const std::function<absl::StatusOr<v1::CreateSessionResponse>(client::Client&)>& create) {
+  Interrupts interrupts;
+  GB_ASSIGN_OR_RETURN(const auto client, in.Connect());
+  const auto watch = interrupts.Cancel(*client);
+  GB_ASSIGN_OR_RETURN(const v1::CreateSessionResponse session, create(*client));
+  NoteWaivers(session);
+  absl::StatusOr<int> status = interrupts.exit_status();
+  if (*status == 0) status = in.json() ? PrintJson(session) : Print(session.session_id() + "\n");
+  if (status.value_or(1) != 0 && !repeatable)
+    client->CloseSession(session.session_id()).IgnoreError();
+  return status;
+}
+
+ExecFlags::ExecFlags(Invocation& in) : in_(in) {
+  in.Duration("--timeout", timeout_, "Kill the command after this long, e.g. 30s");
+  in.Text("--cwd", "DIR", cwd_, "The folder to run in, relative to the workspace");
+  in.List("--env", "NAME=VALUE", env_, "Set a variable; may be repeated");
+  in.Switch("--stdin", stdin_, "Pass this program's stdin on; otherwise it is /dev/null");
+  in.Switch("--raw", raw_, "Do not escape control characters on a terminal");
+  in.Size("--max-output", max_output_, "Stop the command when it has written more");
+  in.Size("--returned-output", returned_output_,
+          "With --json: how much output to keep, as head and tail");
+}
+
+absl::StatusOr<v1::ExecRequest> ExecFlags::Request(const std::vector<std::string>& argv) const {
+  v1::ExecRequest request;
+  const bool text = std::all_of(argv.begin(), argv.end(), IsUtf8);
+  (text ? request.mutable_argv() : request.mutable_raw_argv())->Add(argv.begin(), argv.end());
+  SetRequestPair(cwd_, request.mutable_cwd(), request.mutable_raw_cwd());
+  GB_RETURN_IF_ERROR(CheckUtf8(env_));
+  for (const std::string& variable : env_) {
+    const size_t equals = variable.find('=');
+    if (equals == std::string::npos)
+      return in_.UsageError("write --env " + Quoted(variable) + " as NAME=VALUE");
+    (*request.mutable_env())[variable.substr(0, equals)] = variable.substr(equals + 1);
+  }
+  *request.mutable_timeout() = ToProto(timeout_);
+  request.set_max_output_bytes(max_output_);
+  request.set_returned_output_bytes(returned_output_);
+  return request;
+}
+
+absl::StatusOr<v1::ExecResponse> ExecFlags::Exec(client::Client& client,
+                                                 v1::ExecRequest request) const {
+  client::ExecStreams streams{.stdin_fd = stdin_ ? STDIN_FILENO : -1};
+  if (stdin_ && !request.request_id().empty()) {
+    absl::StatusOr<std::string> input = ReadAll(std::exchange(streams.stdin_fd, -1), 2 * kMiB);
+    if (Is(input.status(), Reason::kTooLarge)) {
+      return Error(Reason::kTooLarge,
+                   "with --request-id, stdin may be at most 2 MiB; write it to a file first");
+    }
+    GB_ASSIGN_OR_RETURN(*request.mutable_stdin(), std::move(input));
+  }
+  SandboxOutput out(STDOUT_FILENO, raw_);
+  SandboxOutput err(STDERR_FILENO, raw_);
+  if (!in_.json()) {
+    streams.on_stdout = out.sink();
+    streams.on_stderr = err.sink();
+  }
+  return client.ExecStream(request, streams);
+}
+
+int Report(const v1::ExecResponse& result) {
+  for (const int limit : result.limits_hit()) {
+    if (limit == v1::LIMIT_MEMORY)
+      Note("a process was killed at the memory limit; raise it with create's --memory");
+    if (limit == v1::LIMIT_PIDS)
+      Note("a fork was refused at the process limit; raise it with create's --pids");
+    if (limit == v1::LIMIT_DISK)
+      Note("the workspace or /tmp is full; delete files, or raise create's --tmp");
+  }
+  if (result.outcome() == v1::OUTCOME_TIMED_OUT)
+    Note("the command timed out and was killed; allow more with --timeout");
+  if (!result.stop_reason().empty()) {
+    Note("the command was stopped: " + result.stop_reason());
+  } else if (result.outcome() == v1::OUTCOME_OUTPUT_LIMIT) {
+    Note("the command was stopped at the output limit; raise it with --max-output");
+  }
+  if (const uint64_t lost = result.stdout_dropped_bytes() + result.stderr_dropped_bytes();
+      lost != 0)
+    Note(FormatBytes(lost) + " of its output are no longer kept; see the limit `kept_output`");
+  return result.exit_code() >= 0 && result.exit_code() <= 255 ? result.exit_code() : 125;
+}
+
+void NoteWaivers(const v1::CreateSessionResponse& session) {
+  if (!session.waivers().empty())
+    Note("this daemon waives " + absl::StrJoin(session.waivers(), ", "));
+}
+
+DiffFlags::DiffFlags(Invocation& in) {
+  in.List("--exclude", "GLOB", excludes_,
+          "Leave out changes to what this .gitignore pattern matches");
+  in.Size("--max-bytes", max_bytes_, "Fail if the patch is larger");
+}
+
+absl::StatusOr<v1::GetDiffRequest> DiffFlags::Request() const {
+  GB_RETURN_IF_ERROR(CheckUtf8(excludes_));
+  v1::GetDiffRequest request;
+  request.mutable_excludes()->Add(excludes_.begin(), excludes_.end());
+  request.set_max_bytes(max_bytes_);
+  return request;
+}
+
+}  // namespace glovebox::cli
