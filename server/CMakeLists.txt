@@ -6,15 +6,17 @@ gb_proto_library(gb_state_messages ROOT ${PROJECT_SOURCE_DIR} PROTOS server/stat
 gb_library(gb_state SOURCES state/file.cc state/folder.cc
   DEPS gb_sandbox gb_state_messages spdlog::spdlog)
 gb_library(gb_job
-  SOURCES job/admission.cc job/call.cc job/commands.cc job/job.cc job/jobs.cc job/kept_runs.cc
-          job/member.cc job/requests.cc job/resume.cc job/sources.cc job/uploads.cc
-          job/worker.cc
+  SOURCES job/admission.cc job/call.cc job/catalogue.cc job/commands.cc job/job.cc job/jobs.cc
+          job/kept_runs.cc job/member.cc job/requests.cc job/resume.cc job/sources.cc job/stage.cc
+          job/tunnel.cc job/uploads.cc job/worker.cc
   DEPS gb_audit gb_state)
-gb_library(gb_rpc SOURCES rpc/calls.cc rpc/open_calls.cc rpc/session_service.cc rpc/tool_service.cc
+gb_library(gb_rpc
+  SOURCES rpc/calls.cc rpc/open_calls.cc rpc/provisioning_calls.cc rpc/session_service.cc
+          rpc/tool_service.cc
   DEPS gb_job gb_text gb_services)
 
 # Only the daemon's own folder knows that sandboxes are made by Docker.
-gb_library(gb_config SOURCES daemon/config.cc DEPS gb_job gb_docker tomlplusplus::tomlplusplus)
+gb_library(gb_config SOURCES daemon/config.cc DEPS gb_job gb_docker gb_toml)
 # Nothing refers to the descriptors that reflection serves, so as libraries they would be dropped.
 add_executable(gloveboxd daemon/listeners.cc daemon/main.cc
   $<TARGET_OBJECTS:gb_services> $<TARGET_OBJECTS:gb_health>)

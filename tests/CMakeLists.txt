@@ -33,6 +33,12 @@ add_dependencies(integration_tests print_path)
 add_test(NAME integration COMMAND integration_tests --min-duration 5)
 add_test(NAME threads COMMAND integration_tests --min-duration 5 [concurrency])
 
+gb_library(gb_test_world SOURCES projects/world.cc DEPS gb_test_daemon)
+add_executable(project_tests projects/images_test.cc projects/proxy_test.cc
+  projects/snapshots_test.cc)
+target_link_libraries(project_tests PRIVATE gb_test_main gb_test_world)
+add_test(NAME projects COMMAND project_tests --min-duration 5)
+
 add_executable(fault_tests faults/crash_test.cc faults/sweep_test.cc faults/whole_job.cc)
 target_link_libraries(fault_tests PRIVATE gb_test_main gb_test_daemon)
 add_test(NAME faults COMMAND fault_tests --min-duration 5)
@@ -40,8 +46,8 @@ add_executable(soak_test faults/soak_test.cc)
 target_link_libraries(soak_test PRIVATE gb_test_main gb_test_daemon)
 add_test(NAME soak COMMAND soak_test)
 
-add_executable(benchmarks bench/large_tree.cc bench/latency.cc)
-target_link_libraries(benchmarks PRIVATE gb_test_main gb_test_daemon absl::str_format)
+add_executable(benchmarks bench/large_tree.cc bench/latency.cc bench/provisioning.cc)
+target_link_libraries(benchmarks PRIVATE gb_test_main gb_test_world absl::str_format)
 add_test(NAME bench COMMAND benchmarks)
 
 add_test(NAME demo COMMAND ${PROJECT_SOURCE_DIR}/dev demo)

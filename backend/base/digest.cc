@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "absl/strings/escaping.h"
+#include "backend/base/fd.h"
 
 namespace glovebox {
 namespace {
@@ -36,6 +37,15 @@ std::string Sha256::Finish() {
 std::string Sha256Hex(absl::string_view bytes) {
   Sha256 hash;
   hash.Add(bytes);
+  return hash.Finish();
+}
+
+absl::StatusOr<std::string> Sha256OfFile(int fd) {
+  Sha256 hash;
+  GB_RETURN_IF_ERROR(Drain(fd, [&](absl::string_view part) {
+    hash.Add(part);
+    return absl::OkStatus();
+  }));
   return hash.Finish();
 }
 

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 
 struct evp_md_ctx_st;
@@ -22,6 +23,8 @@ class Sha256 {
 };
 
 std::string Sha256Hex(absl::string_view bytes);
+// Of all that is left of it.
+absl::StatusOr<std::string> Sha256OfFile(int fd);
 
 // `digits` lowercase hex digits from the kernel's random source. At most 64.
 std::string RandomHex(size_t digits);

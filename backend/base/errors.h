@@ -34,9 +34,13 @@ namespace glovebox {
   X(kImageNotAllowed, "IMAGE_NOT_ALLOWED", kPermissionDenied)            \
   X(kImageAddDisabled, "IMAGE_ADD_DISABLED", kPermissionDenied)          \
   X(kSourceNotAllowed, "SOURCE_NOT_ALLOWED", kPermissionDenied)          \
+  X(kNetworkNotAllowed, "NETWORK_NOT_ALLOWED", kPermissionDenied)        \
   X(kOtherTask, "WORKER_HAS_OTHER_TASK", kPermissionDenied)              \
   X(kGateFailed, "GATE_FAILED", kFailedPrecondition)                     \
   X(kJobEnded, "JOB_ENDED", kFailedPrecondition)                         \
+  X(kSealed, "SESSION_SEALED", kFailedPrecondition)                      \
+  X(kNotSealed, "SESSION_NOT_SEALED", kFailedPrecondition)               \
+  X(kProvisioningFailed, "PROVISIONING_FAILED", kFailedPrecondition)     \
   X(kQuarantined, "QUARANTINED", kFailedPrecondition)                    \
   X(kImageNotPinned, "IMAGE_NOT_PINNED", kFailedPrecondition)            \
   X(kImageNotPresent, "IMAGE_NOT_PRESENT", kFailedPrecondition)          \
@@ -66,6 +70,7 @@ namespace glovebox {
   X(kEngineUnavailable, "ENGINE_UNAVAILABLE", kUnavailable)              \
   X(kEngineRefused, "ENGINE_REFUSED", kInternal)                         \
   X(kWorkerFailed, "WORKER_FAILED", kUnavailable)                        \
+  X(kProxyFailed, "PROXY_FAILED", kUnavailable)                          \
   X(kContainerFailed, "CONTAINER_FAILED", kInternal)                     \
   X(kRemovalUnconfirmed, "REMOVAL_UNCONFIRMED", kInternal)               \
   X(kBadReply, "BAD_REPLY", kDataLoss)                                   \

@@ -70,6 +70,14 @@ absl::StatusOr<GuestPath> ParseGuestPath(absl::string_view text) {
   return path;
 }
 
+std::string CopyPath(int index) { return absl::StrCat("/copies/", index); }
+
+std::string FromMountPoint(absl::string_view text, absl::string_view mount_point) {
+  const bool within = !mount_point.empty() &&
+                      absl::StartsWith(absl::StrCat(text, "/"), absl::StrCat(mount_point, "/"));
+  return within ? absl::StrCat(kWorkspacePath, text.substr(mount_point.size())) : std::string(text);
+}
+
 std::string JoinPath(absl::string_view folder, absl::string_view name) {
   return absl::StrCat(folder, folder.empty() || name.empty() ? "" : "/", name);
 }

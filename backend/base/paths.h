@@ -16,7 +16,14 @@ inline constexpr char kTmpPath[] = "/tmp";
 inline constexpr char kStorePath[] = "/store";
 // Where a container that imports a source finds it.
 inline constexpr char kImportPath[] = "/import";
+inline constexpr char kInitPath[] = "/.glovebox-init";
 inline constexpr int kSandboxUid = 65532;
+// On a proxied command's loopback.
+inline constexpr uint16_t kProxyPort = 3128;
+
+// Where that container has the session's copies of the image's writable folders.
+inline constexpr int kMostCopies = 8;
+std::string CopyPath(int index);
 
 inline constexpr size_t kMaxPathBytes = 4096;
 inline constexpr size_t kMaxPathDepth = 256;
@@ -34,6 +41,10 @@ struct GuestPath {
 
 // Accepts a path relative to the workspace, or an absolute one below a root. Refuses "..".
 absl::StatusOr<GuestPath> ParseGuestPath(absl::string_view text);
+
+// `text`, but starting with /workspace if it is at or below `mount_point`, the workspace's other
+// name.
+std::string FromMountPoint(absl::string_view text, absl::string_view mount_point);
 
 // `folder`/`name`, where either may be empty.
 std::string JoinPath(absl::string_view folder, absl::string_view name);

@@ -15,9 +15,7 @@
 #include "backend/base/escape.h"
 
 namespace glovebox {
-namespace {
 
-// A file in memory, so that neither side can block on a full pipe.
 absl::StatusOr<Fd> MemoryFile(absl::string_view content) {
   Fd file(memfd_create("glovebox", MFD_CLOEXEC));
   if (!file.valid()) return SystemError(errno, "cannot make a file in memory");
@@ -25,8 +23,6 @@ absl::StatusOr<Fd> MemoryFile(absl::string_view content) {
   lseek(file.get(), 0, SEEK_SET);
   return file;
 }
-
-}  // namespace
 
 std::vector<char*> CStrings(const std::vector<std::string>& strings) {
   std::vector<char*> pointers;

@@ -57,6 +57,9 @@ struct ProcessResult {
 absl::StatusOr<ProcessResult> RunProcess(ProcessSpec spec, absl::string_view input = "",
                                          const ByteSink& out_sink = nullptr);
 
+// A file in memory, positioned at its start. Unlike a pipe, it never blocks either side.
+absl::StatusOr<Fd> MemoryFile(absl::string_view content);
+
 // Pointers into `strings`, ending with null, as exec wants them.
 std::vector<char*> CStrings(const std::vector<std::string>& strings);
 

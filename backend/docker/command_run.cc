@@ -31,6 +31,13 @@ wire::Command ToWire(const Command& command, bool own_cgroup, absl::Duration sto
   message.set_cwd(command.cwd);
   message.set_has_stdin(command.more_stdin || !command.stdin_bytes.empty());
   message.set_own_cgroup(own_cgroup);
+  message.set_proxied(command.proxied);
+  if (command.log_path.empty()) return message;
+  wire::Log& log = *message.mutable_log();
+  log.set_path(command.log_path);
+  log.set_max_bytes(command.max_log_bytes);
+  log.set_tail_bytes(std::min<uint64_t>(command.max_output_bytes / 2, wire::kOutputWindowBytes));
+  log.set_head_bytes(command.max_output_bytes - log.tail_bytes());
   return message;
 }
 
@@ -42,6 +49,9 @@ void SetUsage(const wire::End& end, v1::ExecResponse& response) {
   if (end.memory_hit()) response.add_limits_hit(v1::LIMIT_MEMORY);
   if (end.pids_hit()) response.add_limits_hit(v1::LIMIT_PIDS);
   if (end.disk_hit()) response.add_limits_hit(v1::LIMIT_DISK);
+  if (end.log_dropped_bytes() != 0) response.add_limits_hit(v1::LIMIT_LOG);
+  response.set_log_bytes(end.log_bytes());
+  response.set_log_dropped_bytes(end.log_dropped_bytes());
 }
 
 wire::End StoppedAfter(absl::Duration wall_time) {
@@ -65,14 +75,14 @@ absl::StatusOr<std::unique_ptr<Container>> CommandRun::AwaitTurn(absl::Duration 
                                                                  WorkspaceLock& workspace) {
   if (!wakeup_.valid()) return Error(Reason::kTooBusy, "the daemon is out of descriptors");
   const Deadline turn(absl::Now() + most, [this] { return cancelled_.load(); });
-  absl::Status status = workspace.Acquire(WorkspaceLock::Use::kCommand, turn);
+  absl::Status status = workspace.Acquire(use(), turn);
   if (status.ok()) {
     status = observer_->Admit(turn);
     absl::StatusOr<std::unique_ptr<Container>> container = status.ok() ? pool.Take(turn) : status;
     if (container.ok() && !cancelled_) return container;
     if (container.ok()) pool.Retire(*std::move(container));
     status = container.ok() ? Error(Reason::kCancelled, "cancelled") : container.status();
-    workspace.Release(WorkspaceLock::Use::kCommand);
+    workspace.Release(use());
   }
   if (!Is(status, Reason::kDeadline)) return status;
   return Error(Reason::kTooBusy, "the command did not start within ", absl::FormatDuration(most),
@@ -101,13 +111,18 @@ void CommandRun::Drive(Launcher& launcher, Pool& pool, WorkspaceLock& workspace)
     }
     container = nullptr;
   }
-  workspace.Release(WorkspaceLock::Use::kCommand);
+  workspace.Release(use());
   Finish(end.ok() ? Result(*end) : end.status());
   if (*container) {
     // The engine's work on the next container would compete with the answer for the CPU.
     absl::SleepFor(absl::Milliseconds(2));
     pool.Retire(*std::move(container));
   }
+}
+
+void CommandRun::DriveIn(Container& container, absl::Duration stop_grace) {
+  const absl::StatusOr<wire::End> end = Converse(container, stop_grace);
+  Finish(end.ok() ? Result(*end) : end.status());
 }
 
 absl::StatusOr<wire::End> CommandRun::Converse(Container& container, absl::Duration stop_grace) {
@@ -143,7 +158,10 @@ std::string CommandRun::Exchange(Channel& channel, absl::Time time_limit,
   const std::lock_guard lock(mutex_);
   if (stop_reason_ != v1::OUTCOME_UNSPECIFIED) return "";
   if (absl::Now() >= time_limit) stop_reason_ = v1::OUTCOME_TIMED_OUT;
-  if (output_bytes_ > command_.max_output_bytes) stop_reason_ = v1::OUTCOME_OUTPUT_LIMIT;
+  // With a log, init keeps to the limit, but for the line that marks the gap.
+  const uint64_t marker_bytes = command_.log_path.empty() ? 0 : 4096;
+  if (output_bytes_ > command_.max_output_bytes + marker_bytes)
+    stop_reason_ = v1::OUTCOME_OUTPUT_LIMIT;
   if (cancelled_) stop_reason_ = v1::OUTCOME_CANCELLED;
   if (stop_reason_ != v1::OUTCOME_UNSPECIFIED) {
     channel.Queue(FrameType::kStop, "");
@@ -157,6 +175,8 @@ std::string CommandRun::Exchange(Channel& channel, absl::Time time_limit,
     channel.Queue(FrameType::kOutputAck, ack.SerializeAsString());
     acknowledged_output_ += passed_on;
   }
+  for (const std::string& segment : std::exchange(segments_, {}))
+    channel.Queue(FrameType::kSegment, segment);
   std::string input = stdin_.substr(0, wire::kStdinWindowBytes - unacknowledged_stdin_);
   if (!input.empty()) {
     channel.Queue(FrameType::kStdin, input);
@@ -181,6 +201,12 @@ absl::Status CommandRun::Accept(wire::Frame frame) {
   if (wire::Progress progress; frame.type == FrameType::kProgress) {
     if (!progress.ParseFromString(frame.payload)) return Nonsense();
     observer_->Progress(FromMicros(progress.cpu_micros()));
+    return absl::OkStatus();
+  }
+  if (frame.type == FrameType::kSegment && command_.proxied) {
+    std::optional<Segment> segment = DecodeSegment(frame.payload);
+    if (!segment) return Nonsense();
+    observer_->Relay(*std::move(segment));
     return absl::OkStatus();
   }
   if (frame.type != FrameType::kStdout && frame.type != FrameType::kStderr) return Nonsense();
@@ -257,6 +283,12 @@ absl::Status CommandRun::WriteStdin(absl::string_view bytes, const Deadline& dea
 void CommandRun::CloseStdin() {
   const std::lock_guard lock(mutex_);
   stdin_closed_ = true;
+  Wake();
+}
+
+void CommandRun::Deliver(const Segment& segment) {
+  const std::lock_guard lock(mutex_);
+  segments_.push_back(EncodeSegment(segment));
   Wake();
 }
 

@@ -20,10 +20,13 @@ class CommandRun : public Run {
 
   // Runs the command from start to end. Call it once, on a thread of its own.
   void Drive(Launcher& launcher, Pool& pool, WorkspaceLock& workspace);
+  // Or this, for a container that the caller then removes, whatever the result.
+  void DriveIn(Container& container, absl::Duration stop_grace);
   bool finished();
 
   absl::Status WriteStdin(absl::string_view bytes, const Deadline& deadline) override;
   void CloseStdin() override;
+  void Deliver(const Segment& segment) override;
   void Cancel() override;
   absl::StatusOr<std::optional<OutputChunk>> NextOutput(const Deadline& deadline) override;
   absl::StatusOr<v1::ExecResponse> Wait(const Deadline& deadline) override;
@@ -38,6 +41,9 @@ class CommandRun : public Run {
   absl::Status Accept(wire::Frame frame);
   absl::StatusOr<v1::ExecResponse> Result(const wire::End& end);
   void Finish(absl::StatusOr<v1::ExecResponse> result);
+  WorkspaceLock::Use use() const {
+    return command_.only_reads ? WorkspaceLock::Use::kRead : WorkspaceLock::Use::kCommand;
+  }
   void Wake() const;
 
   const Command command_;
@@ -58,6 +64,7 @@ class CommandRun : public Run {
   std::condition_variable changed_;
   std::string stdin_;
   bool stdin_closed_;
+  std::vector<std::string> segments_;
   std::deque<OutputChunk> queue_;
   size_t queued_bytes_ = 0;
   std::optional<absl::StatusOr<v1::ExecResponse>> result_;

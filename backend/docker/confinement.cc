@@ -44,7 +44,9 @@ Finding JudgeLimits(const wire::Confinement& seen, const v1::Resources& wanted) 
 std::vector<Finding> JudgeConfinement(const wire::Confinement& seen, const ContainerSpec& spec,
                                       const Options& options) {
   const std::string fix = "remove what overrides this in the engine's configuration or runtime";
-  const std::string ids = absl::StrJoin(std::vector(4, kSandboxUid), "\t");
+  const std::string ids =
+      absl::StrJoin(std::vector(4, RunsAsRoot(spec.role) ? 0 : kSandboxUid), "\t");
+  const bool set_up = spec.role == Role::kSetUp;
   const uint64_t shm = options.shared_memory ? options.limits.Get(Bound::kShm) : 0;
   return {
       {"container-protocol", seen.protocol() == wire::kProtocol,
@@ -53,13 +55,14 @@ std::vector<Finding> JudgeConfinement(const wire::Confinement& seen, const Conta
        absl::StrCat("uid ", seen.uids().substr(0, seen.uids().find('\t')), ", gid ",
                     seen.gids().substr(0, seen.gids().find('\t'))),
        fix},
-      {"container-capabilities", seen.bounding_capabilities() == "0000000000000000",
+      {"container-capabilities",
+       seen.bounding_capabilities() == (set_up ? "00000000000000fb" : "0000000000000000"),
        "bounding set " + seen.bounding_capabilities(), fix},
       {"container-no-new-privileges", seen.no_new_privileges() == "1",
        "NoNewPrivs " + seen.no_new_privileges(), fix},
       {"container-seccomp", seen.seccomp_mode() == "2", "mode " + seen.seccomp_mode(), fix},
-      {"container-root", seen.root_read_only(), seen.root_read_only() ? "read-only" : "writable",
-       fix},
+      {"container-root", seen.root_read_only() || set_up,
+       seen.root_read_only() ? "read-only" : "writable", fix},
       {"container-pid-namespace", seen.pid() == 1, absl::StrCat("init is process ", seen.pid()),
        fix},
       {"container-ipc-namespace", IsPrivate(seen.ipc_namespace(), "/proc/self/ns/ipc"),
@@ -68,13 +71,13 @@ std::vector<Finding> JudgeConfinement(const wire::Confinement& seen, const Conta
        seen.cgroup_namespace(), fix},
       {"container-network", seen.interfaces().empty(),
        seen.interfaces().empty() ? "loopback only" : absl::StrJoin(seen.interfaces(), ", "), fix,
-       Waiver::kOpenNetwork},
+       spec.open_network ? std::optional(Waiver::kOpenNetwork) : std::nullopt},
       {"container-open-files", seen.open_files() == spec.resources.open_files(),
        absl::StrCat(seen.open_files()), fix},
       {"container-tmpfs",
-       (spec.role == Role::kProbe || AboutEqual(seen.tmp_bytes(), spec.resources.tmp_bytes())) &&
+       (!HasVolumes(spec.role) || AboutEqual(seen.tmp_bytes(), spec.resources.tmp_bytes())) &&
            (shm == 0 || AboutEqual(seen.shm_bytes(), shm)),
-       (spec.role == Role::kProbe ? "" : "/tmp " + FormatBytes(seen.tmp_bytes()) + ", ") +
+       (!HasVolumes(spec.role) ? "" : "/tmp " + FormatBytes(seen.tmp_bytes()) + ", ") +
            "/dev/shm " + FormatBytes(seen.shm_bytes()),
        fix},
       JudgeLimits(seen, spec.resources),

@@ -65,6 +65,14 @@ absl::StatusOr<std::unique_ptr<Container>> Launcher::Launch(Role role,
   return container;
 }
 
+absl::StatusOr<std::string> Launcher::CreateUnstarted() {
+  const ContainerSpec spec = NewContainer(options_, host_, Role::kSurvey, session_id_, shape_);
+  const absl::Status status = engine_.CreateContainer(spec.name, CreateBody(options_, spec));
+  if (status.ok()) return spec.name;
+  Remove(spec.name).IgnoreError();
+  return status;
+}
+
 absl::Status Launcher::Remove(const std::string& container_name) {
   absl::Status status = RemoveConfirmed(engine_, {engine::Kind::kContainer, container_name});
   if (!status.ok()) ledger_.Unconfirmed(session_id_, container_name, status);

@@ -34,6 +34,7 @@ class Launcher {
   const std::string& session_id() const { return session_id_; }
   const Shape& shape() const { return shape_; }
   const Options& options() const { return options_; }
+  engine::Engine& engine() const { return engine_; }
 
   absl::Status CreateVolumes();
   // The containers that an earlier daemon left. WORKSPACE_LOST unless its volumes are all there.
@@ -42,6 +43,9 @@ class Launcher {
   absl::StatusOr<std::unique_ptr<Container>> Launch(Role role,
                                                     std::vector<Finding>* findings = nullptr,
                                                     const Import& import = {});
+
+  // A container that is only there to have the image's files read from it. Returns its name.
+  absl::StatusOr<std::string> CreateUnstarted();
 
   // These are OK only once the engine confirms the removal. Otherwise they tell the ledger.
   absl::Status Remove(const std::string& container_name);

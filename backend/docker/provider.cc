@@ -5,6 +5,7 @@
 #include "backend/base/digest.h"
 #include "backend/base/errors.h"
 #include "backend/docker/guest_files.h"
+#include "backend/docker/image_tools.h"
 #include "backend/docker/images.h"
 #include "backend/docker/session.h"
 #include "backend/docker/storage.h"
@@ -54,6 +55,29 @@ class DockerProvider : public Provider {
     return LoadImage(engine_, archive, Platform(), deadline.Within(absl::Hours(1)));
   }
 
+  absl::StatusOr<Findings> CheckImage(const Shape& shape, const Deadline& deadline) override {
+    GB_ASSIGN_OR_RETURN(Findings findings, Briefly<Findings>(shape, [&](Launcher& launcher) {
+                          return SurveyImage(launcher, deadline);
+                        }));
+    GB_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, Prepare(shape));
+    GB_ASSIGN_OR_RETURN(const Findings more, TryImage(*session, deadline));
+    GB_RETURN_IF_ERROR(session->Close());
+    findings.insert(findings.end(), more.begin(), more.end());
+    return findings;
+  }
+
+  absl::StatusOr<Prepared> PrepareImage(const Shape& shape, Command command, const ByteSink& output,
+                                        const Deadline& deadline) override {
+    return Briefly<Prepared>(shape, [&](Launcher& launcher) {
+      return RunSetUp(launcher, std::move(command), output, deadline);
+    });
+  }
+
+  absl::Status SaveImage(const std::string& id, const ByteSink& sink,
+                         const Deadline& deadline) override {
+    return engine_.SaveImage(id, sink, deadline.Within(absl::Hours(1)));
+  }
+
   absl::StatusOr<std::unique_ptr<Session>> Prepare(Shape shape) override {
     GB_ASSIGN_OR_RETURN(Launcher launcher, NewLauncher(NewSessionId(), std::move(shape)));
     GB_RETURN_IF_ERROR(ledger_.Opening(launcher.session_id()));
@@ -89,6 +113,17 @@ class DockerProvider : public Provider {
     Host host = host_;
     host.recheck = [this] { return CheckPosture(false).verdict; };
     return Launcher(engine_, options_, ledger_, host, session_id, std::move(shape));
+  }
+
+  // Runs `work` under a session id of its own, and removes whatever that made.
+  template <typename Result>
+  absl::StatusOr<Result> Briefly(const Shape& shape,
+                                 const std::function<absl::StatusOr<Result>(Launcher&)>& work) {
+    GB_ASSIGN_OR_RETURN(Launcher launcher, NewLauncher(NewSessionId(), shape));
+    GB_RETURN_IF_ERROR(ledger_.Opening(launcher.session_id()));
+    absl::StatusOr<Result> result = work(launcher);
+    GB_RETURN_IF_ERROR(launcher.RemoveEverything());
+    return result;
   }
 
   std::string Platform() {

@@ -8,8 +8,12 @@
 #include "absl/strings/strip.h"
 #include "backend/base/digest.h"
 #include "backend/base/errors.h"
+#include "backend/base/paths.h"
+#include "backend/base/text_fields.h"
 #include "backend/docker/command_run.h"
-#include "backend/docker/toolbox_client.h"
+#include "backend/docker/helper_runs.h"
+#include "backend/docker/importer.h"
+#include "backend/sandbox/settings.h"
 
 namespace glovebox::docker {
 namespace {
@@ -77,6 +81,7 @@ class DockerSession : public Session {
     GB_ASSIGN_OR_RETURN(const wire::Response response, Fill(source, request, deadline));
     const std::string& fingerprint = response.bound().source_fingerprint();
     if ((source.parent == nullptr && !IsHex(response.bound().baseline_tree(), 40)) ||
+        (!source.request.from_image().empty() && !IsHex(response.bound().commit(), 40)) ||
         (!fingerprint.empty() && !IsHex(absl::StripPrefix(fingerprint, "sha256-v2:"), 64))) {
       return Nonsense();
     }
@@ -94,11 +99,14 @@ class DockerSession : public Session {
     });
     const int64_t most =
         limits_.Get(Bound::kParallelCommands) + limits_.Get(Bound::kQueuedCommands);
-    if (static_cast<int64_t>(CountRunning()) >= most) {
+    constexpr int64_t kRoomForReads = 8;
+    if (static_cast<int64_t>(CountRunning()) >= most + (command.only_reads ? kRoomForReads : 0)) {
       return Error(
           Reason::kTooBusy, "the session already has ", most,
           " commands running or waiting; let some finish, or raise the limit `queued_commands`");
     }
+    if (!command.only_reads)
+      command.argv = AfterShellInit(shape().settings, std::move(command.argv));
     auto run = std::make_shared<CommandRun>(std::move(command), std::move(observer));
     runs_.push_back({run, std::async(std::launch::async,
                                      [this, run] { run->Drive(launcher_, pool_, workspace_); })});
@@ -107,6 +115,12 @@ class DockerSession : public Session {
 
   absl::Status ReadFile(const v1::ReadFileRequest& read, const Deadline& deadline,
                         const MessageSink<v1::ReadFileResponse>& sink) override {
+    if (!ParseGuestPath(PathOf(read)).ok()) {
+      GB_ASSIGN_OR_RETURN(
+          const std::shared_ptr<Run> run,
+          Start(ReadCommand(read, limits_.Time(Bound::kFileTimeout)), NoObserver()));
+      return FollowRead(*run, deadline, sink);
+    }
     wire::Request request;
     *request.mutable_read() = read;
     GB_ASSIGN_OR_RETURN(wire::Response first, files_.Call(request, deadline));
@@ -216,6 +230,24 @@ class DockerSession : public Session {
     return response.list();
   }
 
+  absl::StatusOr<v1::SealSessionResponse> Seal(const v1::SealSessionRequest& seal,
+                                               const Deadline& deadline) override {
+    wire::Request request;
+    *request.mutable_seal() = seal;
+    GB_ASSIGN_OR_RETURN(const wire::Response response, Change({request}, deadline));
+    return response.seal();
+  }
+
+  absl::Status ExportSnapshot(const ByteSink& sink, const Deadline& deadline) override {
+    return Lend(launcher_, {}, deadline,
+                [&](Importer& importer) { return importer.ExportSnapshot(sink); });
+  }
+
+  absl::Status ImportSnapshot(const ByteSource& snapshot, const Deadline& deadline) override {
+    return Lend(launcher_, {}, deadline,
+                [&](Importer& importer) { return importer.ImportSnapshot(snapshot); });
+  }
+
   absl::Status Close() override {
     const std::lock_guard closing(close_mutex_);
     if (removed_) return absl::OkStatus();
@@ -231,7 +263,7 @@ class DockerSession : public Session {
     files_.Stop();
     store_.Stop();
     for (const Running& running : runs) running.driver.wait();
-    const std::lock_guard no_fork(lent_mutex_);
+    const std::lock_guard no_importer(lent_mutex_);
     absl::Status status = launcher_.RemoveEverything();
     removed_ = status.ok();
     return status;
@@ -245,27 +277,37 @@ class DockerSession : public Session {
 
   absl::StatusOr<wire::Response> Fill(const Source& source, const wire::Request& bind,
                                       const Deadline& deadline) {
-    if (!source.request.checkout().empty())
-      return FillFrom({.checkout = source.request.checkout()}, bind, deadline);
-    if (source.parent == nullptr) return store_.Call(bind, deadline);
-    auto& parent = static_cast<DockerSession&>(*source.parent);
-    const Deadline while_open = deadline.OrWhen([&parent] { return parent.closed_.load(); });
-    GB_RETURN_IF_ERROR(parent.workspace_.Acquire(Use::kSnapshot, deadline));
-    const absl::Cleanup release = [&] { parent.workspace_.Release(Use::kSnapshot); };
-    const std::shared_lock lent(parent.lent_mutex_);
-    if (parent.closed_) return SessionClosed();
-    absl::StatusOr<wire::Response> response =
-        FillFrom({.parent_id = parent.id()}, bind, while_open);
-    return response.ok() || !parent.closed_ ? response : SessionClosed();
+    const Import import{source.request.checkout(),
+                        source.parent != nullptr ? source.parent->id() : ""};
+    const bool project = !source.request.from_image().empty();
+    const bool imported = project || !import.checkout.empty() || source.parent != nullptr;
+    wire::Response response;
+    if (!imported) {
+      GB_ASSIGN_OR_RETURN(response, store_.Call(bind, deadline));
+      if (shape().settings.writable().empty()) return response;
+    }
+    auto& lender = source.parent != nullptr ? static_cast<DockerSession&>(*source.parent) : *this;
+    GB_RETURN_IF_ERROR(
+        lender.Lend(launcher_, import, deadline, [&](Importer& importer) -> absl::Status {
+          if (source.parent == nullptr) GB_RETURN_IF_ERROR(importer.CopyFromImage(project));
+          if (!imported) return absl::OkStatus();
+          GB_ASSIGN_OR_RETURN(response, importer.Call(bind));
+          return absl::OkStatus();
+        }));
+    return response;
   }
 
-  // In a container of its own, so that the source is mounted no longer than it must be.
-  absl::StatusOr<wire::Response> FillFrom(const Import& import, const wire::Request& bind,
-                                          const Deadline& deadline) {
-    ToolboxClient importer(launcher_, Role::kImport, limits_.Time(Bound::kStoreTimeout), import);
-    absl::StatusOr<wire::Response> response = importer.Call(bind, deadline);
-    GB_RETURN_IF_ERROR(importer.Remove());
-    return response;
+  // Gives an importer of `launcher`, which may be a fork's, this session's volumes to itself.
+  absl::Status Lend(Launcher& launcher, const Import& import, const Deadline& deadline,
+                    const std::function<absl::Status(Importer&)>& work) {
+    GB_RETURN_IF_ERROR(workspace_.Acquire(Use::kSnapshot, deadline));
+    const absl::Cleanup release = [&] { workspace_.Release(Use::kSnapshot); };
+    const std::shared_lock lent(lent_mutex_);
+    if (closed_) return SessionClosed();
+    Importer importer(launcher, import, deadline.OrWhen([this] { return closed_.load(); }));
+    const absl::Status status = work(importer);
+    GB_RETURN_IF_ERROR(importer.Close());
+    return status.ok() || !closed_ ? status : SessionClosed();
   }
 
   // Sends the store requests that change the workspace. Killing it would leave that half changed,
@@ -313,7 +355,7 @@ class DockerSession : public Session {
 
   std::mutex close_mutex_;
   bool removed_ = false;
-  std::shared_mutex lent_mutex_;  // Shared while a fork has this session's volumes mounted.
+  std::shared_mutex lent_mutex_;  // Shared while an importer has this session's volumes mounted.
 
   std::mutex mutex_;
   std::atomic<bool> closed_ = false;

@@ -9,22 +9,23 @@
 #include "backend/base/digest.h"
 #include "backend/base/paths.h"
 #include "backend/docker/guest_files.h"
+#include "backend/sandbox/settings.h"
 
 namespace glovebox::docker {
 namespace {
 
 using nlohmann::json;
 
-constexpr char kInitPath[] = "/.glovebox-init";
-
 const char* RoleName(Role role) {
-  constexpr std::array kNames = {"command", "files", "store", "import", "probe"};
+  constexpr std::array kNames = {"command", "files",  "store", "import",
+                                 "probe",   "survey", "set-up"};
   return kNames.at(static_cast<size_t>(role));
 }
 
-bool IsToolbox(Role role) { return role != Role::kCommand && role != Role::kProbe; }
+bool IsToolbox(Role role) { return role != Role::kCommand && HasVolumes(role); }
 
-engine::Labels LabelsFor(const Options& options, const std::string& session_id, const char* kind) {
+engine::Labels LabelsFor(const Options& options, const std::string& session_id,
+                         const std::string& kind) {
   // A job's clock starts once its first session is made; the hour allows for making it.
   const absl::Time expires = absl::Now() + absl::Hours(1) +
                              absl::Milliseconds(options.limits.Ceiling(Bound::kJobTime) +
@@ -35,14 +36,16 @@ engine::Labels LabelsFor(const Options& options, const std::string& session_id, 
           {kExpiresLabel, absl::StrCat(absl::ToUnixSeconds(expires))}};
 }
 
-std::string VolumeName(const std::string& session_id, const char* kind) {
+std::string CopyKind(int index) { return absl::StrCat("copy", index); }
+
+std::string VolumeName(const std::string& session_id, const std::string& kind) {
   return absl::StrCat(session_id, "-", kind);
 }
 
 json Mounts(const Options& options, const ContainerSpec& spec) {
   json mounts = json::array();
   // A new volume is root's. Copying up from the toolbox image gives it the sandbox's owner.
-  const auto volume = [&](const char* kind, const char* target, bool copy_up) {
+  const auto volume = [&](const std::string& kind, const std::string& target, bool copy_up) {
     mounts.push_back(
         {{"Type", "volume"},
          {"Source", VolumeName(spec.session_id, kind)},
@@ -57,18 +60,30 @@ json Mounts(const Options& options, const ContainerSpec& spec) {
                       {"Target", target},
                       {"ReadOnly", true}});
   };
-  if (spec.role != Role::kProbe) {
+  if (HasVolumes(spec.role)) {
     volume("workspace", kWorkspacePath, spec.role == Role::kStore);
     volume("tmp", kTmpPath, false);
   }
   if (spec.role == Role::kStore || spec.role == Role::kImport)
     volume("baseline", kStorePath, spec.role == Role::kStore);
-  if (spec.role != Role::kStore && spec.role != Role::kProbe) {
+  if (spec.role != Role::kStore && HasVolumes(spec.role)) {
     volume("home", kHomePath, spec.role == Role::kFiles);
+  }
+  if (const std::string other = WorkspaceOf(spec.settings);
+      spec.role == Role::kCommand && other != kWorkspacePath)
+    volume("workspace", other, false);
+  std::map<std::string, std::string> forked = {
+      {"baseline", kStorePath}, {"workspace", kWorkspacePath}, {"home", kHomePath}};
+  for (int i = 0; i < spec.settings.writable_size(); ++i) {
+    if (spec.role == Role::kCommand) volume(CopyKind(i), spec.settings.writable(i), false);
+    if (spec.role == Role::kImport) volume(CopyKind(i), forked[CopyKind(i)] = CopyPath(i), true);
   }
   if (!IsToolbox(spec.role)) {
     file("glovebox-init", kInitPath);
-    for (const char* name : {"hosts", "passwd", "group"}) file(name, absl::StrCat("/etc/", name));
+    file("hosts", "/etc/hosts");
+  }
+  for (const char* name : {"passwd", "group"}) {
+    if (!IsToolbox(spec.role) && !RunsAsRoot(spec.role)) file(name, absl::StrCat("/etc/", name));
   }
   if (!spec.import.checkout.empty()) {
     // Not recursive, because mounts below it would not be read-only.
@@ -78,9 +93,7 @@ json Mounts(const Options& options, const ContainerSpec& spec) {
                       {"ReadOnly", true},
                       {"BindOptions", {{"NonRecursive", true}}}});
   }
-  for (const auto& [kind, path] : {std::pair<const char*, const char*>{"baseline", kStorePath},
-                                   {"workspace", kWorkspacePath},
-                                   {"home", kHomePath}}) {
+  for (const auto& [kind, path] : forked) {
     if (spec.import.parent_id.empty()) break;
     mounts.push_back(
         {{"Type", "volume"},
@@ -99,10 +112,10 @@ json HostConfig(const Options& options, const ContainerSpec& spec) {
   };
   // No seccomp option: only that gives the built-in profile on every engine version.
   json config = {
-      {"ReadonlyRootfs", true},
+      {"ReadonlyRootfs", spec.role != Role::kSetUp},
       {"CapDrop", json::array({"ALL"})},
       {"SecurityOpt", json::array({"no-new-privileges"})},
-      {"NetworkMode", "none"},
+      {"NetworkMode", spec.open_network ? options.open_network : "none"},
       {"IpcMode", options.shared_memory ? "private" : "none"},
       {"ShmSize", options.limits.Get(Bound::kShm)},
       {"CgroupnsMode", "private"},
@@ -112,6 +125,8 @@ json HostConfig(const Options& options, const ContainerSpec& spec) {
       {"Ulimits", json::array({ulimit("nofile", spec.resources.open_files()), ulimit("core", 0)})},
       {"Mounts", Mounts(options, spec)},
   };
+  if (spec.role == Role::kSetUp)
+    config["CapAdd"] = {"CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID"};
   // Only under the cgroup-limits waiver can any be missing, and the rest are still worth having.
   const auto settable = [&](const char* name) { return spec.settable_limits.contains(name); };
   if (settable("memory")) {
@@ -140,7 +155,11 @@ int64_t CpuQuotaMicros(const v1::Resources& resources) {
 std::vector<VolumeSpec> VolumesFor(const Options& options, const std::string& session_id,
                                    const Shape& shape) {
   std::vector<VolumeSpec> volumes;
-  for (const char* kind : {"baseline", "workspace", "home", "tmp"}) {
+  std::vector<std::string> kinds = {"baseline", "workspace", "home"};
+  for (int i = 0; i < shape.settings.writable_size(); ++i) kinds.push_back(CopyKind(i));
+  kinds.emplace_back("tmp");
+  volumes.reserve(kinds.size());
+  for (const std::string& kind : kinds) {
     volumes.push_back({VolumeName(session_id, kind), LabelsFor(options, session_id, kind), {}});
   }
   const uint64_t bytes = shape.resources.tmp_bytes();
@@ -153,12 +172,16 @@ std::vector<VolumeSpec> VolumesFor(const Options& options, const std::string& se
 
 ContainerSpec NewContainer(const Options& options, const Host& host, Role role,
                            const std::string& session_id, const Shape& shape) {
-  ContainerSpec spec{role,
-                     session_id,
-                     absl::StrCat(session_id, "-", RoleName(role), "-", RandomHex(12)),
-                     role == Role::kCommand ? shape.image.id : host.toolbox_image,
-                     shape.resources,
-                     host.settable_limits};
+  ContainerSpec spec{
+      role,
+      session_id,
+      absl::StrCat(session_id, "-", RoleName(role), "-", RandomHex(12)),
+      role == Role::kCommand || RunsAsRoot(role) ? shape.image.id : host.toolbox_image,
+      shape.resources,
+      host.settable_limits,
+      {},
+      shape.settings,
+      shape.open_network && role == Role::kCommand};
   if (IsToolbox(role)) {
     // Their own, so that a session with tight limits can still be read and diffed.
     spec.resources.set_memory_bytes(
@@ -174,18 +197,19 @@ std::string CreateBody(const Options& options, const ContainerSpec& spec) {
   // The image's entry point, command, user, folder, health check and stop signal are all replaced.
   const json body = {
       {"Image", spec.image},
-      {"Entrypoint", IsToolbox(spec.role)
-                         ? json::array({"/usr/bin/glovebox-toolbox", RoleName(spec.role),
-                                        absl::StrCat(spec.resources.memory_bytes())})
-                         : json::array({kInitPath})},
-      {"User", absl::StrCat(kSandboxUid, ":", kSandboxUid)},
+      {"Entrypoint",
+       IsToolbox(spec.role)
+           ? json::array({"/usr/bin/glovebox-toolbox", RoleName(spec.role),
+                          absl::StrCat(spec.resources.memory_bytes()), WorkspaceOf(spec.settings)})
+           : json::array({kInitPath})},
+      {"User", RunsAsRoot(spec.role) ? "0:0" : absl::StrCat(kSandboxUid, ":", kSandboxUid)},
       {"WorkingDir", "/"},
       {"Hostname", kHostname},
       {"Healthcheck", {{"Test", json::array({"NONE"})}}},
       {"StopSignal", "SIGKILL"},
       {"Labels", LabelsFor(options, spec.session_id, RoleName(spec.role))},
       // Still a private namespace with loopback, and three times as quick as NetworkMode alone.
-      {"NetworkDisabled", true},
+      {"NetworkDisabled", !spec.open_network},
       {"OpenStdin", true},
       {"StdinOnce", true},
       {"HostConfig", HostConfig(options, spec)},

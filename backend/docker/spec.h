@@ -18,9 +18,15 @@ enum class Role {
   kCommand,
   kFiles,
   kStore,
-  kImport,  // A store that also sees a source, read-only. It lives only while it copies that.
+  kImport,  // A store with every volume, and perhaps a source. It lives only while it copies.
   kProbe,   // Confined like a command, but with no volume; it only reports.
+  // These have the session's image, no volume and no network, and run as the container's root.
+  kSurvey,  // Otherwise confined like a command. Also, never started, it lends the image's files.
+  kSetUp,   // With a writable root, and the capabilities to own and change any file in it.
 };
+
+inline bool RunsAsRoot(Role role) { return role == Role::kSurvey || role == Role::kSetUp; }
+inline bool HasVolumes(Role role) { return role != Role::kProbe && !RunsAsRoot(role); }
 
 // What checking the gates established, and containers depend on.
 struct Host {
@@ -30,7 +36,7 @@ struct Host {
   std::function<absl::Status()> recheck;
 };
 
-// What a container of Role::kImport sees. One of the two.
+// What a container of Role::kImport sees. At most one of the two.
 struct Import {
   std::string checkout = {};   // A folder on the host.
   std::string parent_id = {};  // A session.
@@ -44,6 +50,8 @@ struct ContainerSpec {
   v1::Resources resources;
   std::set<std::string> settable_limits = {};
   Import import = {};
+  v1::ImageSettings settings = {};
+  bool open_network = false;
 };
 
 struct VolumeSpec {

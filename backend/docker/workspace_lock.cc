@@ -8,6 +8,7 @@ int64_t& WorkspaceLock::Count(Use use) {
 }
 
 absl::Status WorkspaceLock::Acquire(Use use, const Deadline& deadline) {
+  if (use == Use::kRead) return absl::OkStatus();
   std::unique_lock lock(mutex_);
   const char* awaited =
       use == Use::kWrite ? "a call on the whole workspace to end" : "the running commands to end";
@@ -29,6 +30,7 @@ absl::Status WorkspaceLock::Acquire(Use use, const Deadline& deadline) {
 }
 
 void WorkspaceLock::Release(Use use) {
+  if (use == Use::kRead) return;
   const std::lock_guard lock(mutex_);
   --Count(use);
   changed_.notify_all();

@@ -8,13 +8,12 @@
 
 namespace glovebox::docker {
 
-// Keeps whatever writes to a workspace apart from a snapshot, which may be any one
-// call on all of it, and caps how many commands
-// run at once. A waiting snapshot holds new commands back, or an agent could put its patch off
-// for ever. Thread-safe.
+// Keeps whatever writes to a workspace apart from a snapshot, which is any one call on all of it,
+// and caps how many commands run at once. A waiting snapshot holds new commands back, or an agent
+// could put its patch off for ever. A read never waits. Thread-safe.
 class WorkspaceLock {
  public:
-  enum class Use { kCommand, kWrite, kSnapshot };
+  enum class Use { kRead, kCommand, kWrite, kSnapshot };
 
   explicit WorkspaceLock(int64_t parallel_commands) : parallel_commands_(parallel_commands) {}
 

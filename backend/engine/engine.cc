@@ -166,6 +166,8 @@ absl::StatusOr<std::optional<ImageInfo>> Engine::InspectImage(const std::string&
   for (const auto& [path, nothing] : TextMap(At(At(reply, "Config"), "Volumes"))) {
     image.volumes.push_back(path);
   }
+  image.entrypoint = Texts(At(At(reply, "Config"), "Entrypoint"));
+  image.user = Text(At(At(reply, "Config"), "User"));
   image.layers = Texts(At(At(reply, "RootFS"), "Layers"));
   return image;
 }
@@ -200,7 +202,43 @@ absl::Status Engine::ImportImage(const ByteSource& tar, const std::string& name,
 }
 
 absl::Status Engine::RemoveImage(const std::string& id) {
-  return Call({"DELETE", "/images/" + UrlEncode(id) + "?force=1"}, NewDeadline(), true).status();
+  return Call({"DELETE", "/images/" + UrlEncode(id) + "?force=1&noprune=1"}, NewDeadline(), true)
+      .status();
+}
+
+absl::Status Engine::SaveImage(const std::string& id, const ByteSink& sink,
+                               const Deadline& deadline) {
+  return Call({"GET", "/images/" + UrlEncode(id) + "/get", "", nullptr, sink}, deadline).status();
+}
+
+absl::StatusOr<std::string> Engine::Commit(const std::string& container, const std::string& base,
+                                           const Labels& labels, const Deadline& deadline) {
+  GB_ASSIGN_OR_RETURN(const HttpResponse described,
+                      Call({"GET", "/images/" + UrlEncode(base) + "/json"}, NewDeadline()));
+  json config = At(Parse(described.body), "Config");
+  if (!config.is_object()) config = json::object();
+  // What is absent would be taken from the container.
+  if (!config["Entrypoint"].is_array()) config["Entrypoint"] = json::array();
+  Labels all = labels;
+  all.merge(TextMap(config["Labels"]));
+  config["Labels"] = all;
+  GB_ASSIGN_OR_RETURN(
+      const HttpResponse response,
+      Call({"POST", "/commit?pause=0&container=" + UrlEncode(container), config.dump()}, deadline));
+  std::string id = Text(At(Parse(response.body), "Id"));
+  if (id.empty()) return Malformed("answer to a commit");
+  return id;
+}
+
+absl::Status Engine::ReadFolder(const std::string& container, const std::string& path,
+                                const ByteSink& sink, const Deadline& deadline) {
+  // The dot follows a symlink, and refuses a file.
+  const std::string target =
+      PathOf({Kind::kContainer, container}) + "/archive?path=" + UrlEncode(path + "/.");
+  GB_ASSIGN_OR_RETURN(const HttpResponse response,
+                      Call({"GET", target, "", nullptr, sink}, deadline, true));
+  return response.status == kNotFound ? Error(Reason::kPathNotFound, "there is no such folder")
+                                      : absl::OkStatus();
 }
 
 absl::Status Engine::CreateVolume(const std::string& name, const Labels& labels,

@@ -32,6 +32,8 @@ struct ImageInfo {
   std::vector<std::string> env;
   std::vector<std::string> volumes;
   std::vector<std::string> layers;
+  std::vector<std::string> entrypoint = {};
+  std::string user = {};
 };
 
 enum class Kind { kContainer, kVolume };
@@ -71,7 +73,18 @@ class Engine {
   // Makes an image from one root filesystem.
   absl::Status ImportImage(const ByteSource& tar, const std::string& name,
                            const Deadline& deadline);
+  // The images that it was made from stay.
   absl::Status RemoveImage(const std::string& id);
+  // In the format of `docker save`.
+  absl::Status SaveImage(const std::string& id, const ByteSink& sink, const Deadline& deadline);
+  // Makes an image of a container's files, configured as `base` is but for `labels`. Returns its
+  // id.
+  absl::StatusOr<std::string> Commit(const std::string& container, const std::string& base,
+                                     const Labels& labels, const Deadline& deadline);
+  // As a tar stream, whose names start with one component for the folder. PATH_NOT_FOUND if there
+  // is none.
+  absl::Status ReadFolder(const std::string& container, const std::string& path,
+                          const ByteSink& sink, const Deadline& deadline);
 
   absl::Status CreateVolume(const std::string& name, const Labels& labels,
                             const std::map<std::string, std::string>& options);

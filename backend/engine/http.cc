@@ -44,13 +44,21 @@ absl::Status Unavailable(const std::string& socket, CURLcode code) {
 struct Transfer {
   const HttpRequest& request;
   const Deadline& deadline;
+  CURL* curl;
   HttpResponse response = {};
   absl::Status failure = {};
   std::string unsent = {};
   size_t sent = 0;
 
   static size_t OnData(char* data, size_t /*one*/, size_t size, void* self) {
-    std::string& body = static_cast<Transfer*>(self)->response.body;
+    auto& transfer = *static_cast<Transfer*>(self);
+    int64_t status = 0;
+    curl_easy_getinfo(transfer.curl, CURLINFO_RESPONSE_CODE, &status);
+    if (transfer.request.sink && status == 200) {
+      transfer.failure = transfer.request.sink({data, size});
+      return transfer.failure.ok() ? size : 0;
+    }
+    std::string& body = transfer.response.body;
     if (body.size() + size > kMaxResponseBytes) return 0;
     body.append(data, size);
     return size;
@@ -84,7 +92,8 @@ struct Transfer {
 absl::StatusOr<HttpResponse> Send(const std::string& socket, const HttpRequest& request,
                                   const Deadline& deadline) {
   const Curl curl = NewHandle(socket, request.target, deadline);
-  Transfer transfer{request, deadline};
+  Transfer transfer{request, deadline, curl.get()};
+  if (request.sink) curl_easy_setopt(curl.get(), CURLOPT_BUFFERSIZE, 256L * 1024);
   std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(curl_slist_append(nullptr, "Expect:"),
                                                              curl_slist_free_all);
   curl_slist_append(headers.get(), request.tar ? "Content-Type: application/x-tar"

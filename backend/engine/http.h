@@ -13,6 +13,7 @@ struct HttpRequest {
   std::string target;
   std::string json = {};     // The body, if not empty.
   ByteSource tar = nullptr;  // Or a streamed body. An error from it is the call's error.
+  ByteSink sink = nullptr;   // Takes the body of a 200 response as it arrives. Likewise.
 };
 
 struct HttpResponse {

@@ -4,6 +4,7 @@
 
 #include "backend/base/errors.h"
 #include "backend/base/fd.h"
+#include "backend/init/helpers.h"
 #include "backend/init/protect.h"
 #include "backend/init/supervisor.h"
 #include "backend/wire/frames.h"
@@ -30,11 +31,10 @@ absl::Status Main() {
 }  // namespace
 }  // namespace glovebox::init
 
-int main() {
+int main(int argc, char** argv) {
   // Anywhere else, the kill(-1) that ends a command would hit all of the user's processes.
-  const absl::Status status =
-      getpid() == 1 ? glovebox::init::Main()
-                    : absl::FailedPreconditionError("this runs only as PID 1 of a container");
+  if (getpid() != 1) return glovebox::init::RunHelper({argv + 1, argv + argc});
+  const absl::Status status = glovebox::init::Main();
   if (status.ok()) return 0;
   glovebox::WriteAll(STDERR_FILENO, absl::StrCat("glovebox-init: ", status.message(), "\n"))
       .IgnoreError();

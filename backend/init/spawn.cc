@@ -79,7 +79,9 @@ absl::StatusOr<Child> Spawn(const wire::Command& command) {
 
   const pid_t pid = fork();
   if (pid < 0) return SystemError(errno, "cannot start the command");
-  if (pid == 0) BecomeCommand(command, in.read.get(), out.write.get(), err.write.get());
+  if (pid == 0)
+    BecomeCommand(command, in.read.get(), out.write.get(),
+                  (command.has_log() ? out : err).write.get());
   return Child{pid, std::move(in.write), std::move(out.read), std::move(err.read)};
 }
 

@@ -12,7 +12,7 @@ struct Child {
   pid_t pid = -1;
   Fd in;  // Not valid if the command has no stdin.
   Fd out;
-  Fd err;
+  Fd err;  // Silent if the command has a log: only one pipe keeps the streams in order.
 };
 
 // Starts the command in a session of its own. A program that cannot be run is no error: as in a

@@ -11,7 +11,9 @@
 #include <csignal>
 
 #include "backend/base/errors.h"
+#include "backend/init/proxy_port.h"
 #include "backend/init/spawn.h"
+#include "backend/init/spool.h"
 #include "backend/init/usage.h"
 
 namespace glovebox::init {
@@ -38,7 +40,7 @@ class Supervisor {
     if (!child_signals_.valid()) return SystemError(errno, "cannot watch for children");
     SetNonBlocking(STDOUT_FILENO);
 
-    if (absl::StatusOr<Child> child = Spawn(command); child.ok()) {
+    if (absl::StatusOr<Child> child = Start(command); child.ok()) {
       child_ = *std::move(child);
       running_ = true;
       backstop_ = Clock::now() + std::chrono::milliseconds(command.backstop_millis());
@@ -52,24 +54,36 @@ class Supervisor {
   }
 
  private:
+  absl::StatusOr<Child> Start(const wire::Command& command) {
+    if (command.proxied()) GB_RETURN_IF_ERROR(proxy_.Listen());
+    if (command.has_log()) {
+      RestoreRootModes();
+      GB_ASSIGN_OR_RETURN(spool_, Spool::Create(command.log()));
+    }
+    return Spawn(command);
+  }
+
   absl::Status Step() {
     GB_RETURN_IF_ERROR(HandleFrames());
     KeepTime();
     FeedStdin();
     Flush();
     const bool room = outbox_.size() < kOutboxBytes && unacknowledged_ < wire::kOutputWindowBytes;
-    std::array<pollfd, 6> fds = {{
+    std::vector<pollfd> fds = {
         {STDIN_FILENO, POLLIN, 0},
         {child_signals_.get(), POLLIN, 0},
         {room ? child_.out.get() : -1, POLLIN, 0},
         {room ? child_.err.get() : -1, POLLIN, 0},
         {outbox_.empty() ? -1 : STDOUT_FILENO, POLLOUT, 0},
         {stdin_.empty() ? -1 : child_.in.get(), POLLOUT, 0},
-    }};
+    };
+    const size_t own = fds.size();
+    proxy_.AddPolls(fds);
     const int timeout = running_ ? static_cast<int>(kProgressInterval.count()) : -1;
     if (poll(fds.data(), fds.size(), timeout) < 0 && errno != EINTR) {
       return SystemError(errno, "poll");
     }
+    proxy_.Service(&fds[own]);
     if (fds[0].revents != 0) {
       const absl::string_view bytes = Read(STDIN_FILENO);
       if (bytes.empty()) daemon_present_ = false;
@@ -91,6 +105,9 @@ class Supervisor {
       if (frame->type == FrameType::kStdin) stdin_ += frame->payload;
       if (frame->type == FrameType::kStdinEnd) stdin_ended_ = true;
       if (frame->type == FrameType::kStop) Stop();
+      if (const auto segment =
+              frame->type == FrameType::kSegment ? DecodeSegment(frame->payload) : std::nullopt)
+        proxy_.Receive(*segment);
       if (wire::Ack ack;
           frame->type == FrameType::kOutputAck && ack.ParseFromString(frame->payload)) {
         unacknowledged_ -= std::min(unacknowledged_, ack.bytes());
@@ -122,9 +139,14 @@ class Supervisor {
   bool Relay(Fd& pipe, FrameType type) {
     const absl::string_view bytes = Read(pipe.get());
     if (bytes.empty() && errno != EAGAIN) pipe.Close();
-    if (!bytes.empty()) AppendFrame(type, bytes, outbox_);
-    unacknowledged_ += bytes.size();
+    Send(type, spool_ ? spool_->Add(bytes) : bytes);
     return !bytes.empty();
+  }
+
+  void Send(FrameType type, absl::string_view output) {
+    unacknowledged_ += output.size();
+    for (size_t at = 0; at < output.size(); at += buffer_.size())
+      AppendFrame(type, output.substr(at, buffer_.size()), outbox_);
   }
 
   void FeedStdin() {
@@ -174,6 +196,8 @@ class Supervisor {
     }
     while (Relay(child_.err, FrameType::kStderr)) {
     }
+    if (spool_) Send(FrameType::kStdout, spool_->Finish(end_));
+    proxy_.Close();
     child_ = Child();
     RestoreRootModes();
     meter_.Report(end_);
@@ -186,6 +210,10 @@ class Supervisor {
   Child child_;
   wire::End end_;
   std::string outbox_;
+  std::optional<Spool> spool_;
+  ProxyPort proxy_{[this](const Segment& segment) {
+    AppendFrame(FrameType::kSegment, EncodeSegment(segment), outbox_);
+  }};
   std::string stdin_;
   uint64_t unacknowledged_ = 0;  // Bytes of output.
   Clock::time_point next_progress_ = Clock::now() + kProgressInterval;

@@ -61,15 +61,23 @@ bool HasTooManyEntries(absl::string_view zip) {
   return true;
 }
 
+bool Covers(const std::string& path, const std::string& name) {
+  const absl::StatusOr<GuestPath> parsed = ParseGuestPath(path);
+  if (!parsed.ok()) return false;
+  const std::string asked = JoinPath(parsed->root == kTmpPath ? "tmp" : "", parsed->relative);
+  return asked.empty() || (name + "/").starts_with(asked + "/") ||
+         (IsGlob(asked) && GlobCovers(asked, name));
+}
+
 bool WasAskedFor(const std::string& name, const v1::CollectArtifactsRequest& request) {
   for (const auto* paths : {&request.paths(), &request.raw_paths()}) {
     for (const std::string& path : *paths) {
-      const absl::StatusOr<GuestPath> parsed = ParseGuestPath(path);
-      if (!parsed.ok()) continue;
-      const std::string asked = JoinPath(parsed->root == kTmpPath ? "tmp" : "", parsed->relative);
-      if (asked.empty() || (name + "/").starts_with(asked + "/") ||
-          (IsGlob(asked) && GlobCovers(asked, name)))
-        return true;
+      if (Covers(path, name)) return true;
+      // Only the worker knows where else the workspace is mounted.
+      if (!path.starts_with('/') || ParseGuestPath(path).ok()) continue;
+      for (absl::string_view mount = path; !mount.empty(); mount = ParentOf(mount)) {
+        if (!IsGlob(mount) && Covers(FromMountPoint(path, mount), name)) return true;
+      }
     }
   }
   return false;

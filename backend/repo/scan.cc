@@ -39,6 +39,7 @@ class Scanner {
       : baseline_(baseline),
         excludes_(options.excludes),
         outer_ignores_(options.ignores),
+        kept_out_(options.kept_out),
         max_entries_(options.max_entries),
         cache_(cache) {}
 
@@ -142,10 +143,14 @@ class Scanner {
       present_.insert(before);
       return absl::OkStatus();
     }
-    if (is_folder && found != baseline_.entries.end() &&
-        found->second.mode == GIT_FILEMODE_COMMIT) {
-      return Submodule(node, found->second);
+    const bool submodule =
+        found != baseline_.entries.end() && found->second.mode == GIT_FILEMODE_COMMIT;
+    if (kept_out_ != nullptr && kept_out_->contains(node.path)) {
+      if (submodule) present_.insert(&found->second);
+      const bool ignored = node.ignored || Ignored(node.path, is_folder);
+      return leave_out(ignored ? LeftOut::REASON_IGNORED : LeftOut::REASON_PREEXISTING);
     }
+    if (is_folder && submodule) return Submodule(node, found->second);
     if (is_folder || before == nullptr) {
       node.ignored = node.ignored || Ignored(node.path, is_folder);
       const bool holds_tracked = is_folder && baseline_.folders.contains(node.path);
@@ -254,6 +259,7 @@ class Scanner {
   const Listing& baseline_;
   const IgnoreRules& excludes_;
   const IgnoreRules& outer_ignores_;
+  const std::set<std::string>* const kept_out_;
   const uint64_t max_entries_;
   StatCache& cache_;
   // For each open folder: the length of its path's prefix, and its rules.

@@ -30,6 +30,8 @@ struct ScanOptions {
   uint64_t max_entries = 0;
   IgnoreRules excludes = {};  // What they match stays as the baseline has it.
   IgnoreRules ignores = {};   // As if in a .gitignore above the root.
+  // Untracked paths, or submodules, that are not looked at.
+  const std::set<std::string>* kept_out = nullptr;
 };
 
 // Tracked files always count; others follow the workspace's .gitignore files, of which none reaches

@@ -56,8 +56,10 @@ absl::StatusOr<Source> ListSource(const Repository& repository, SourceSpec spec,
                  Hex(commit), ", which is not here; run `git submodule update --init --recursive`");
   };
   Source source{spec, {}};
-  GB_ASSIGN_OR_RETURN(source.listing, ListTree(repository, spec.tree, spec.limits,
-                                               spec.full_tree ? expand : nullptr));
+  GB_ASSIGN_OR_RETURN(source.listing,
+                      ListTree(repository, spec.tree, spec.limits,
+                               spec.full_tree && !spec.as_it_is ? expand : nullptr));
+  if (spec.as_it_is) return source;
   if (!spec.full_tree) GB_RETURN_IF_ERROR(CheckAdmissible(repository, source.listing));
   for (const auto& [path, entry] : source.listing.entries) {
     if (entry.mode == GIT_FILEMODE_COMMIT) source.submodules[path] = entry.id;
@@ -69,6 +71,14 @@ absl::StatusOr<Source> ListSource(const Repository& repository, SourceSpec spec,
     source.unresolved_pointers = pointers.size();
   }
   return source;
+}
+
+std::set<std::string> UnfilledSubmodules(const Source& source) {
+  std::set<std::string> paths;
+  for (const auto& [path, entry] : source.listing.entries) {
+    if (entry.mode == GIT_FILEMODE_COMMIT) paths.insert(path);
+  }
+  return paths;
 }
 
 Supplier FromOwnObjects(const Repository& repository) {

@@ -15,6 +15,7 @@ struct SourceSpec {
   git_oid tree{};
   bool full_tree = false;
   TreeLimits limits = {};
+  bool as_it_is = false;  // The files exist already, so nothing is refused and nothing filled in.
 };
 
 // Where the rest of a full tree comes from.
@@ -42,6 +43,9 @@ struct Source {
 // `spec.tree` is taken from the commit, if there is one.
 absl::StatusOr<Source> ListSource(const Repository& repository, SourceSpec spec,
                                   const Supplier& supplier);
+
+// The paths of the submodules in a source that is `as_it_is`.
+std::set<std::string> UnfilledSubmodules(const Source& source);
 
 // The Supplier for a repository that has LFS contents among its blobs. It must outlive the result.
 Supplier FromOwnObjects(const Repository& repository);

@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "backend/base/errors.h"
 #include "backend/base/escape.h"
 #include "backend/base/paths.h"
@@ -44,7 +45,8 @@ bool IsReserved(absl::string_view name) {
   return std::find(names.begin(), names.end(), name) != names.end();
 }
 
-absl::Status CheckRequested(const std::string& name, const std::string& value) {
+absl::Status CheckVariable(const std::string& name, const std::string& value,
+                           bool may_be_reserved) {
   const auto is_word = [](unsigned char c) { return absl::ascii_isalnum(c) || c == '_'; };
   absl::string_view fault;
   if (name.empty() || absl::ascii_isdigit(static_cast<unsigned char>(name[0])) ||
@@ -54,7 +56,7 @@ absl::Status CheckRequested(const std::string& name, const std::string& value) {
     fault = "has a NUL byte in its value; remove it";
   } else if (IsSecretLike(name)) {
     fault = "looks like a secret, and untrusted code would read it; leave it out";
-  } else if (IsReserved(name)) {
+  } else if (!may_be_reserved && IsReserved(name)) {
     fault = "is reserved; leave it out, or have the command set it itself";
   } else {
     return absl::OkStatus();
@@ -77,12 +79,23 @@ bool IsSecretLikeInImage(absl::string_view name) {
                                               "SSH", "KUBE", "KUBECONFIG", "DOCKER"});
 }
 
-absl::StatusOr<std::vector<std::string>> CommandEnvironment(
-    const std::vector<std::string>& image, const std::map<std::string, std::string>& requested) {
+absl::Status CheckSessionVariable(const std::string& name, const std::string& value) {
+  return CheckVariable(name, value, true);
+}
+
+std::string ExpandPath(const std::string& value, const std::string& before) {
+  return absl::StrReplaceAll(value, {{"$PATH", before}, {"${PATH}", before}});
+}
+
+absl::StatusOr<std::vector<std::string>> CommandEnvironment(const std::vector<std::string>& image,
+                                                            const Variables& requested,
+                                                            const Variables& defaults,
+                                                            const Variables& session) {
   std::map<std::string, std::string> all = {
       {"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
       {"LANG", "C.UTF-8"},
       {"CI", "1"}};
+  all.insert(defaults.begin(), defaults.end());
   for (const std::string& variable : image) {
     const size_t equals = variable.find('=');
     if (equals != std::string::npos) all[variable.substr(0, equals)] = variable.substr(equals + 1);
@@ -90,9 +103,10 @@ absl::StatusOr<std::vector<std::string>> CommandEnvironment(
   // The image's own would be on its read-only root.
   all["HOME"] = kHomePath;
   all["TMPDIR"] = kTmpPath;
-  for (const auto& [name, value] : requested) {
-    GB_RETURN_IF_ERROR(CheckRequested(name, value));
-    all[name] = value;
+  for (const auto& [name, value] : requested) GB_RETURN_IF_ERROR(CheckVariable(name, value, false));
+  for (const Variables* layer : {&session, &requested}) {
+    for (const auto& [name, value] : *layer)
+      all[name] = name == "PATH" ? ExpandPath(value, all[name]) : value;
   }
   std::vector<std::string> environment;
   environment.reserve(all.size());

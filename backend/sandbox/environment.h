@@ -16,9 +16,20 @@ bool IsSecretLike(absl::string_view name);
 // For an image, also any name that belongs to a cloud or credential tool, such as AWS_PROFILE.
 bool IsSecretLikeInImage(absl::string_view name);
 
-// A command's whole environment, as NAME=VALUE: the image's, then the sandbox's HOME and other
-// defaults, then the request's. Refuses a malformed, secret-like or reserved name in `requested`.
-absl::StatusOr<std::vector<std::string>> CommandEnvironment(
-    const std::vector<std::string>& image, const std::map<std::string, std::string>& requested);
+using Variables = std::map<std::string, std::string>;
+
+// For one that the operator or the control plane sets for a whole session. None is reserved.
+absl::Status CheckSessionVariable(const std::string& name, const std::string& value);
+
+// A value for PATH, with `before` in the place of each "$PATH".
+std::string ExpandPath(const std::string& value, const std::string& before);
+
+// A command's whole environment, as NAME=VALUE. Each of these overrides those before: `defaults`,
+// the image's, the sandbox's HOME and TMPDIR, the session's, the request's. Refuses a malformed,
+// secret-like or reserved name in `requested`.
+absl::StatusOr<std::vector<std::string>> CommandEnvironment(const std::vector<std::string>& image,
+                                                            const Variables& requested,
+                                                            const Variables& defaults = {},
+                                                            const Variables& session = {});
 
 }  // namespace glovebox

@@ -23,6 +23,7 @@ const std::vector<BoundSpec>& BoundSpecs() {
     // The result must fit in the 4 MiB that a gRPC client accepts by default.
     {kReturnedOutput,   "returned_output",   kBytes,        1,         64 * kKiB,     3 * kMiB,   3 * kMiB},
     {kOutput,           "output",            kBytes,        1,         8 * kMiB,      4 * kGiB,   kHuge},
+    {kLog,              "log",               kBytes,        1,         128 * kMiB,    4 * kGiB,   kHuge},
     {kFile,             "file",              kBytes,        1,         256 * kMiB,    kGiB,       kHuge},
     {kPatch,            "patch",             kBytes,        1,         8 * kMiB,      128 * kMiB, 256 * kMiB},
     {kArtifactBytes,    "artifact_bytes",    kBytes,        1,         64 * kMiB,     256 * kMiB, 256 * kMiB},
@@ -38,6 +39,8 @@ const std::vector<BoundSpec>& BoundSpecs() {
     {kSource,           "source",            kBytes,        1,         4 * kGiB,      0,          kHuge},
     {kSourceEntries,    "source_entries",    kCount,        1,         500'000,       0,          10'000'000},
     {kCheckpoints,      "checkpoints",       kCount,        1,         100,           0,          5000},
+    {kSnapshot,         "snapshot",          kBytes,        1,         4 * kGiB,      0,          kHuge},
+    {kProxyBytes,       "proxy_bytes",       kBytes,        1,         16 * kGiB,     0,          kHuge},
     {kImage,            "image",             kBytes,        1,         32 * kGiB,     0,          kHuge},
     {kDisk,             "disk",              kBytes,        kMiB,      64 * kGiB,     0,          kHuge},
     {kToolboxMemory,    "toolbox_memory",    kBytes,        64 * kMiB, kGiB,          0,          kHuge},

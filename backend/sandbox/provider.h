@@ -46,6 +46,20 @@ class Provider {
   // Loads and checks an image. One that is refused is removed again.
   virtual absl::StatusOr<Image> AddImage(const ByteSource& archive, const Deadline& deadline) = 0;
 
+  // Says what would keep commands of this shape from working.
+  virtual absl::StatusOr<std::vector<v1::ImageFinding>> CheckImage(const Shape& shape,
+                                                                   const Deadline& deadline) = 0;
+  // Runs a trusted, streaming command in the shape's image, as root and with no network.
+  struct Prepared {
+    v1::ExecResponse result;
+    std::string image_id;  // Of what it left, if it succeeded.
+  };
+  virtual absl::StatusOr<Prepared> PrepareImage(const Shape& shape, Command command,
+                                                const ByteSink& output,
+                                                const Deadline& deadline) = 0;
+  virtual absl::Status SaveImage(const std::string& id, const ByteSink& sink,
+                                 const Deadline& deadline) = 0;
+
   // Mints a session id and starts its containers. Nothing about the job is needed yet.
   virtual absl::StatusOr<std::unique_ptr<Session>> Prepare(Shape shape) = 0;
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backend/base/deadline.h"
+#include "backend/base/multiplexer.h"
 #include "backend/sandbox/output.h"
 #include "glovebox/v1/tools.pb.h"
 
@@ -24,6 +25,8 @@ class RunObserver {
   virtual void Output(Stream stream, absl::string_view bytes) = 0;
   // Its CPU time so far, a few times a second.
   virtual void Progress(absl::Duration cpu_time) = 0;
+  // From a proxied command.
+  virtual void Relay(Segment segment) = 0;
   // Always called, once and last, before anyone else sees `result`. May add to it.
   virtual void Finished(absl::StatusOr<v1::ExecResponse>& result) = 0;
 };
@@ -39,6 +42,10 @@ struct Command {
   uint64_t max_output_bytes = 0;
   // With none, output is not kept but queued for NextOutput, and a full queue slows the command.
   std::optional<uint64_t> returned_output_bytes;
+  std::string log_path;  // Absolute, if there is one.
+  uint64_t max_log_bytes = 0;
+  bool proxied = false;
+  bool only_reads = false;  // It is Glovebox's own, and need wait for no other.
 };
 
 struct OutputChunk {
@@ -55,6 +62,8 @@ class Run {
   // Blocks while the command is not reading. Input for a command that has ended is dropped.
   virtual absl::Status WriteStdin(absl::string_view bytes, const Deadline& deadline) = 0;
   virtual void CloseStdin() = 0;
+  // To a proxied command. Returns at once.
+  virtual void Deliver(const Segment& /*segment*/) {}
   // Asks for the command to be killed, and returns at once. Safe to repeat.
   virtual void Cancel() = 0;
 

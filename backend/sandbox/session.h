@@ -6,6 +6,7 @@
 
 #include "backend/base/fd.h"
 #include "backend/sandbox/run.h"
+#include "glovebox/v1/provisioning.pb.h"
 #include "glovebox/v1/sessions.pb.h"
 #include "glovebox/v1/workspace.pb.h"
 
@@ -22,6 +23,9 @@ struct Image {
 struct Shape {
   Image image;
   v1::Resources resources;  // Every field is set.
+  v1::ImageSettings settings = {};
+  absl::Duration timeout = {};  // For a command that gives none.
+  bool open_network = false;
 };
 
 class Session;
@@ -58,6 +62,7 @@ class Session {
   virtual absl::StatusOr<std::shared_ptr<Run>> Start(Command command,
                                                      std::shared_ptr<RunObserver> observer) = 0;
 
+  // A path that ParseGuestPath refuses is read as a command would read it.
   virtual absl::Status ReadFile(const v1::ReadFileRequest& request, const Deadline& deadline,
                                 const MessageSink<v1::ReadFileResponse>& sink) = 0;
   // The content is that of `request`, then all of `rest`. An error from `rest` writes nothing.
@@ -86,6 +91,12 @@ class Session {
       const v1::RestoreCheckpointRequest& request, const Deadline& deadline) = 0;
   virtual absl::StatusOr<v1::ListCheckpointsResponse> ListCheckpoints(
       const v1::ListCheckpointsRequest& request, const Deadline& deadline) = 0;
+
+  virtual absl::StatusOr<v1::SealSessionResponse> Seal(const v1::SealSessionRequest& request,
+                                                       const Deadline& deadline) = 0;
+  // These hold commands back for as long as they take.
+  virtual absl::Status ExportSnapshot(const ByteSink& sink, const Deadline& deadline) = 0;
+  virtual absl::Status ImportSnapshot(const ByteSource& snapshot, const Deadline& deadline) = 0;
 
   // Kills the commands and removes everything. OK only once that is confirmed. Safe to repeat.
   virtual absl::Status Close() = 0;

@@ -18,6 +18,7 @@ absl::StatusOr<repo::SourceSpec> SpecOf(const wire::Bind& bind) {
   const v1::CreateSessionRequest& request = bind.request();
   repo::SourceSpec spec{
       std::nullopt, repo::EmptyTree(), request.full_tree(), {bind.max_entries(), bind.max_bytes()}};
+  spec.as_it_is = !request.from_image().empty();
   if (!request.uncommitted_tree().empty()) {
     GB_ASSIGN_OR_RETURN(spec.tree, repo::ParseOid(request.uncommitted_tree()));
   } else if (!request.empty()) {
@@ -87,7 +88,8 @@ absl::StatusOr<v1::CreateSessionResponse> Baseline::Bind(wire::Bind bind,
   v1::CreateSessionResponse response;
   GB_ASSIGN_OR_RETURN(*response.mutable_source_fingerprint(),
                       FingerprintOf(*repository_, *source_, request));
-  GB_RETURN_IF_ERROR(Materialise(*repository_, source_->listing, workspace_, cache_));
+  if (!spec.as_it_is)
+    GB_RETURN_IF_ERROR(Materialise(*repository_, source_->listing, workspace_, cache_));
   if (request.git())
     GB_RETURN_IF_ERROR(
         MakeGitFolder(*repository_, *source_, workspace_, request.git_description()));
@@ -103,11 +105,12 @@ absl::StatusOr<v1::CreateSessionResponse> Baseline::Bind(wire::Bind bind,
 
 absl::Status Baseline::Load() {
   if (source_) return absl::OkStatus();
-  const absl::StatusOr<std::string> saved = ReadFile(folder_ + kBindFile);
+  const absl::StatusOr<std::string> saved = ReadFile(folder_ + kBindFile, SIZE_MAX);
   if (!saved.ok() || !bound_.ParseFromString(*saved)) {
     return Error(Reason::kWorkspaceLost,
                  "the session's baseline is gone; close it and create a new one");
   }
+  kept_out_ = {bound_.kept_out().begin(), bound_.kept_out().end()};
   GB_RETURN_IF_ERROR(Open());
   GB_ASSIGN_OR_RETURN(const repo::SourceSpec spec, SpecOf(bound_));
   GB_ASSIGN_OR_RETURN(source_, ListSource(*repository_, spec, FromOwnObjects(*repository_)));
@@ -117,7 +120,13 @@ absl::Status Baseline::Load() {
 absl::StatusOr<repo::Scan> Baseline::Scan(repo::IgnoreRules excludes) {
   // Room for the baseline and as much again.
   return ScanWorkspace(workspace_, source_->listing,
-                       {2 * bound_.max_entries(), std::move(excludes)}, cache_);
+                       {2 * bound_.max_entries(), std::move(excludes), {}, &kept_out_}, cache_);
+}
+
+absl::Status Baseline::KeepOut(const std::set<std::string>& paths) {
+  kept_out_.insert(paths.begin(), paths.end());
+  bound_.mutable_kept_out()->Assign(kept_out_.begin(), kept_out_.end());
+  return ReplaceFile(folder_ + kBindFile, bound_.SerializeAsString(), 0600);
 }
 
 absl::Status Baseline::CheckSettled() const {

@@ -17,8 +17,8 @@ class Baseline {
   Baseline(std::string folder, int workspace) : folder_(std::move(folder)), workspace_(workspace) {}
 
   absl::Status AppendPack(absl::string_view bytes);
-  // Checks the source and fills the empty workspace from it. A checkout is read from
-  // `import_folder`.
+  // Checks the source and, unless it is from the image, fills the empty workspace from it. A
+  // checkout is read from `import_folder`.
   absl::StatusOr<v1::CreateSessionResponse> Bind(wire::Bind bind, const std::string& import_folder);
 
   // Call it before those below.
@@ -30,6 +30,8 @@ class Baseline {
   // It writes to memory, so a full disk cannot stop a patch.
   repo::Repository& repository() { return *repository_; }
   absl::StatusOr<repo::Scan> Scan(repo::IgnoreRules excludes = {});
+  // Adds to the paths that no scan looks at.
+  absl::Status KeepOut(const std::set<std::string>& paths);
   // Fails if a change to the whole workspace was cut short, and so left neither state.
   absl::Status CheckSettled() const;
   // PATH_NOT_FOUND unless it is empty or names a submodule. Returns it without a final slash.
@@ -45,6 +47,7 @@ class Baseline {
   std::optional<repo::PackReceiver> receiver_;
   wire::Bind bound_;
   std::optional<repo::Source> source_;
+  std::set<std::string> kept_out_;
   repo::StatCache cache_;
 };
 

@@ -3,8 +3,9 @@
 #include "absl/time/clock.h"
 #include "backend/toolbox/artifacts.h"
 #include "backend/toolbox/checkpoints.h"
-#include "backend/toolbox/copy_folder.h"
+#include "backend/toolbox/image_source.h"
 #include "backend/toolbox/patches.h"
+#include "backend/toolbox/sealing.h"
 #include "backend/toolbox/search.h"
 
 namespace glovebox::toolbox {
@@ -23,7 +24,8 @@ absl::Status WrongRole() { return Error(Reason::kInternal, "this toolbox does no
 // Numbering by the clock keeps a replacement from mistaking its predecessor's transfers.
 Dispatcher::Dispatcher(Roots roots, const std::optional<std::string>& store_folder)
     : roots_(std::move(roots)), last_transfer_(static_cast<uint64_t>(absl::GetCurrentTimeNanos())) {
-  if (store_folder) store_.emplace(*store_folder, roots_.at(kWorkspacePath).get());
+  if (store_folder)
+    importer_.emplace(store_.emplace(*store_folder, roots_.at(kWorkspacePath).get()));
 }
 
 wire::Response Dispatcher::Handle(const wire::Request& request) {
@@ -68,9 +70,17 @@ absl::Status Dispatcher::ServeFiles(const wire::Request& request, wire::Response
 
 absl::Status Dispatcher::ServeStore(const wire::Request& request, wire::Response& response) {
   if (request.has_pack()) return store_->AppendPack(request.pack().data());
-  if (request.bind().request().has_fork()) return Fork(request.bind().request().fork());
+  if (request.has_unpack()) return importer_->Unpack(request.unpack());
+  if (request.has_export_snapshot()) {
+    GB_ASSIGN_OR_RETURN(Download snapshot, importer_->Export(request.export_snapshot()));
+    return Send(std::move(snapshot), response);
+  }
   if (request.has_bind()) {
-    GB_ASSIGN_OR_RETURN(*response.mutable_bound(), store_->Bind(request.bind(), kImportPath));
+    const v1::CreateSessionRequest& source = request.bind().request();
+    if (source.has_fork()) return importer_->Fork(source.fork());
+    GB_ASSIGN_OR_RETURN(*response.mutable_bound(), source.from_image().empty()
+                                                       ? store_->Bind(request.bind(), kImportPath)
+                                                       : BindImageFolder(*store_, request.bind()));
     return absl::OkStatus();
   }
   if (request.has_artifacts()) {
@@ -88,6 +98,8 @@ absl::Status Dispatcher::ServeStore(const wire::Request& request, wire::Response
   if (request.has_apply()) return Apply(request.apply(), response);
   if (request.has_save()) {
     GB_ASSIGN_OR_RETURN(*response.mutable_save(), SaveCheckpoint(*store_, request.save().name()));
+  } else if (request.has_seal()) {
+    GB_ASSIGN_OR_RETURN(*response.mutable_seal(), Seal(*store_, request.seal().revert_tracked()));
   } else if (request.has_restore()) {
     GB_ASSIGN_OR_RETURN(*response.mutable_restore(),
                         RestoreCheckpoint(*store_, request.restore().checkpoint()));
@@ -95,19 +107,6 @@ absl::Status Dispatcher::ServeStore(const wire::Request& request, wire::Response
     GB_ASSIGN_OR_RETURN(*response.mutable_list(), ListCheckpoints(*store_));
   }
   return absl::OkStatus();
-}
-
-absl::Status Dispatcher::Fork(const v1::Fork& fork) {
-  const auto copy = [](const char* path) {
-    return CopyFolder(absl::StrCat(kImportPath, path), path);
-  };
-  GB_RETURN_IF_ERROR(copy(kStorePath));
-  GB_RETURN_IF_ERROR(store_->Load());
-  const bool restores = !fork.checkpoint().empty();
-  if (restores) GB_RETURN_IF_ERROR(LoadCheckpoint(*store_, fork.checkpoint()).status());
-  GB_RETURN_IF_ERROR(copy(kWorkspacePath));
-  GB_RETURN_IF_ERROR(copy(kHomePath));
-  return restores ? RestoreCheckpoint(*store_, fork.checkpoint()).status() : absl::OkStatus();
 }
 
 absl::Status Dispatcher::Apply(const wire::PatchPart& part, wire::Response& response) {

@@ -5,6 +5,7 @@
 
 #include "backend/toolbox/baseline.h"
 #include "backend/toolbox/files.h"
+#include "backend/toolbox/importer.h"
 #include "backend/wire/toolbox.pb.h"
 
 namespace glovebox::toolbox {
@@ -21,7 +22,6 @@ class Dispatcher {
   absl::Status Dispatch(const wire::Request& request, wire::Response& response);
   absl::Status ServeFiles(const wire::Request& request, wire::Response& response);
   absl::Status ServeStore(const wire::Request& request, wire::Response& response);
-  absl::Status Fork(const v1::Fork& fork);
   absl::Status Apply(const wire::PatchPart& part, wire::Response& response);
   absl::Status Write(const wire::WritePart& part, wire::Response& response);
   absl::Status Send(Download download, wire::Response& response);
@@ -29,6 +29,7 @@ class Dispatcher {
 
   const Roots roots_;
   std::optional<Baseline> store_;
+  std::optional<Importer> importer_;
   std::string patch_;  // As much as has arrived.
   std::map<uint64_t, Download> downloads_;
   std::map<uint64_t, PendingWrite> writes_;

@@ -8,39 +8,14 @@
 
 #include "backend/base/digest.h"
 #include "backend/base/errors.h"
+#include "backend/base/lines.h"
 #include "backend/base/text_fields.h"
 #include "backend/base/units.h"
 
 namespace glovebox::toolbox {
 namespace {
 
-struct LineRange {
-  uint64_t begin = 0;  // Byte offsets.
-  uint64_t end = 0;
-  uint64_t total_lines = 0;
-};
-
-// Where lines `first` to `last` are, counting from 1.
-absl::StatusOr<LineRange> FindLines(int file, uint64_t first, uint64_t last) {
-  LineRange range;
-  uint64_t position = 0;
-  uint64_t line_start = 0;
-  GB_RETURN_IF_ERROR(Drain(file, [&](absl::string_view part) {
-    for (size_t at = part.find('\n'); at != std::string::npos; at = part.find('\n', at + 1)) {
-      line_start = position + at + 1;
-      if (++range.total_lines == first - 1) range.begin = line_start;
-      if (range.total_lines == last) range.end = line_start;
-    }
-    position += part.size();
-    return absl::OkStatus();
-  }));
-  if (range.total_lines < last) range.end = position;
-  if (position > line_start) ++range.total_lines;
-  return range;
-}
-
-Download DownloadOf(Fd file, uint64_t begin, uint64_t size) {
-  lseek(file.get(), static_cast<off_t>(begin), SEEK_SET);
+Download DownloadOf(Fd file, uint64_t size) {
   return {[file = std::make_shared<Fd>(std::move(file)), left = size]() mutable {
             absl::StatusOr<std::string> part =
                 ReadSome(file->get(), std::min<uint64_t>(left, kChunkBytes));
@@ -74,25 +49,12 @@ absl::StatusOr<Download> StartRead(const Roots& roots, const v1::ReadFileRequest
   GB_ASSIGN_OR_RETURN(OpenNode file,
                       OpenForReading(place.folder.get(), place.name, place.shown, false));
   header.set_file_size(static_cast<uint64_t>(file.info.st_size));
-  LineRange range{0, header.file_size(), 0};
-  const uint64_t first = std::max<uint64_t>(request.offset(), 1);
-  if (first > 1 || request.limit() != 0) {
-    const bool to_end = request.limit() == 0 || request.limit() > UINT64_MAX - first;
-    const uint64_t last = to_end ? UINT64_MAX : first + request.limit() - 1;
-    GB_ASSIGN_OR_RETURN(range, FindLines(file.fd.get(), first, last));
-    if (first > 1 && first > range.total_lines) {
-      return Error(Reason::kOffsetPastEnd, Quoted(place.shown), " has ", range.total_lines,
-                   " lines, so line ", first, " is past its end; use a smaller offset");
-    }
-    header.set_remaining_lines(range.total_lines - std::min(last, range.total_lines));
-  }
-  const uint64_t size = range.end - range.begin;
-  if (size > request.max_bytes()) {
-    return Error(Reason::kTooLarge, "reading ", Quoted(place.shown), " would return ",
-                 FormatBytes(size), ", over the limit of ", FormatBytes(request.max_bytes()),
-                 "; read fewer lines, or raise the limit with --max-bytes");
-  }
-  return DownloadOf(std::move(file.fd), range.begin, size);
+  GB_ASSIGN_OR_RETURN(
+      const LineRange range,
+      SeekToLines(file.fd.get(), header.file_size(),
+                  {request.offset(), request.limit(), request.max_bytes()}, place.shown));
+  header.set_remaining_lines(range.remaining_lines);
+  return DownloadOf(std::move(file.fd), range.size);
 }
 
 absl::StatusOr<PendingWrite> PendingWrite::Start(const Roots& roots,

@@ -18,11 +18,13 @@ namespace {
   while (true) pause();
 }
 
-absl::Status Serve(absl::string_view role, absl::string_view memory) {
+absl::Status Serve(absl::string_view role, absl::string_view memory,
+                   const std::string& mount_point) {
   rlimit data{};
   if ((role != "files" && role != "store" && role != "import") ||
       !absl::SimpleAtoi(memory, &data.rlim_cur)) {
-    return Error(Reason::kBadRequest, "usage: glovebox-toolbox files|store|import MEMORY_BYTES");
+    return Error(Reason::kBadRequest,
+                 "usage: glovebox-toolbox files|store|import MEMORY_BYTES MOUNT_POINT");
   }
   const bool store = role != "files";
   if (store) {
@@ -39,6 +41,8 @@ absl::Status Serve(absl::string_view role, absl::string_view memory) {
   for (const char* path : {kWorkspacePath, kTmpPath}) {
     GB_ASSIGN_OR_RETURN(roots[path], Open(path, O_PATH | O_DIRECTORY));
   }
+  // Absolute symlinks in the workspace use the name that commands know it by.
+  GB_ASSIGN_OR_RETURN(roots[mount_point], Open(kWorkspacePath, O_PATH | O_DIRECTORY));
   Dispatcher dispatcher(std::move(roots),
                         store ? std::optional<std::string>(kStorePath) : std::nullopt);
   wire::FrameReader reader;
@@ -59,7 +63,8 @@ absl::Status Serve(absl::string_view role, absl::string_view memory) {
 }  // namespace glovebox::toolbox
 
 int main(int argc, char** argv) {
-  const absl::Status status = glovebox::toolbox::Serve(argc == 3 ? argv[1] : "", argv[argc - 1]);
+  const absl::Status status = argc == 4 ? glovebox::toolbox::Serve(argv[1], argv[2], argv[3])
+                                        : glovebox::toolbox::Serve("", "", "");
   glovebox::WriteAll(STDERR_FILENO, absl::StrCat("glovebox-toolbox: ", status.message(), "\n"))
       .IgnoreError();
   return 1;

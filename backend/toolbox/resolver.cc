@@ -87,10 +87,12 @@ class Walk {
     const size_t before = pending_.size();
     Push(target_);
     if (!target_.starts_with('/')) return absl::OkStatus();
-    if (pending_.size() == before) return Outside();
-    const std::string root = "/" + pending_.back();
-    pending_.pop_back();
-    return EnterRoot(root);
+    for (std::string root; pending_.size() > before;) {
+      root += "/" + pending_.back();
+      pending_.pop_back();
+      if (roots_.contains(root)) return EnterRoot(root);
+    }
+    return Outside();
   }
 
   absl::Status Outside() const {

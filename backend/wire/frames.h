@@ -12,7 +12,7 @@
 namespace glovebox::wire {
 
 // Reported in Confinement, so that programs from different builds do not misread each other.
-inline constexpr uint32_t kProtocol = 2;
+inline constexpr uint32_t kProtocol = 3;
 inline constexpr size_t kMaxPayloadBytes = size_t{4} << 20U;
 // The most stdin that may be sent but not yet acknowledged. Init can always buffer it, so it
 // never stops reading, and a kStop is never stuck behind stdin.
@@ -38,6 +38,8 @@ enum class FrameType : uint8_t {
   // To and from the toolbox.
   kRequest,   // Request
   kResponse,  // Response
+  // To and from init.
+  kSegment,  // As EncodeSegment gives it.
 };
 
 struct Frame {

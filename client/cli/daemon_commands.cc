@@ -4,7 +4,6 @@
 #include "backend/base/errors.h"
 #include "backend/base/escape.h"
 #include "client/cli/subcommands.h"
-#include "client/source/image_archive.h"
 
 namespace glovebox::cli {
 namespace {
@@ -50,18 +49,6 @@ absl::StatusOr<int> Doctor(Invocation& in) {
   return status.serving() ? 0 : 1;
 }
 
-absl::StatusOr<int> ImageAdd(Invocation& in) {
-  GB_ASSIGN_OR_RETURN(const auto arguments, in.Parse(1, 1));
-  GB_ASSIGN_OR_RETURN(const Fd file, OpenInput(arguments[0]));
-  GB_ASSIGN_OR_RETURN(const auto client, in.Connect());
-  GB_ASSIGN_OR_RETURN(const v1::GetCapabilitiesResponse status, client->GetCapabilities());
-  if (!status.serving()) return Error(Reason::kGateFailed, status.problem());
-  GB_ASSIGN_OR_RETURN(const v1::AddImageResponse added, client->AddImage([&](const ByteSink& sink) {
-    return client::StreamImageArchive(file.get(), status.platform(), sink);
-  }));
-  return in.json() ? PrintJson(added) : Print(added.image() + "\n");
-}
-
 absl::StatusOr<int> List(Invocation& in) {
   GB_RETURN_IF_ERROR(in.Parse(0, 0).status());
   GB_ASSIGN_OR_RETURN(const auto client, in.Connect());
@@ -95,15 +82,6 @@ The daemon starts a container and reports what it observed there. Gates after on
 doing so are not listed. Exits with 1 if no session could be created.
 )",
                             Doctor};
-
-const Subcommand kImageAdd = {"image add", "ARCHIVE",
-                              "Load, check and allow an image, and print its pin", R"(
-ARCHIVE is from `docker save`, or an OCI archive; it may be compressed, and - is stdin. The daemon's
-configuration must set images.allow_add. An image with volumes or secret-like variables is refused.
-
-  export GLOVEBOX_IMAGE=$(docker save python:3.12 | glovebox image add -)
-)",
-                              ImageAdd};
 
 const Subcommand kList = {"list", "", "List the open sessions", R"(
 Each row has a session's id, its commit, its running commands and its task, oldest first.

@@ -14,7 +14,48 @@
 
 namespace glovebox::cli {
 
-CreateFlags::CreateFlags(Invocation& in) : in_(in) {
+namespace {
+
+absl::Status ParseVariables(const Invocation& in, const std::vector<std::string>& words,
+                            google::protobuf::Map<std::string, std::string>& env) {
+  GB_RETURN_IF_ERROR(CheckUtf8(words));
+  for (const std::string& variable : words) {
+    const size_t equals = variable.find('=');
+    if (equals == std::string::npos)
+      return in.UsageError("write the variable " + Quoted(variable) + " as NAME=VALUE");
+    env[variable.substr(0, equals)] = variable.substr(equals + 1);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+SettingsFlags::SettingsFlags(Invocation& in, const char* env_flag) : in_(in) {
+  in.List(env_flag, "NAME=VALUE", env_, "Set a variable for every command; may be repeated");
+  in.Text("--shell", "PROGRAM", *settings_.mutable_shell(), "The image's shell. Default: sh");
+  in.Text("--shell-init", "CODE", *settings_.mutable_shell_init(),
+          "Run this in it before every command, e.g. to activate conda");
+  in.Text("--workspace", "PATH", *settings_.mutable_workspace(),
+          "Mount the workspace here. Default: /workspace");
+  in.List("--writable", "PATH", writable_,
+          "Give the session its own copy of this folder of the image; may be repeated");
+}
+
+absl::StatusOr<v1::ImageSettings> SettingsFlags::Settings() const {
+  GB_RETURN_IF_ERROR(CheckUtf8(writable_));
+  GB_RETURN_IF_ERROR(CheckUtf8({settings_.shell(), settings_.shell_init(), settings_.workspace()}));
+  v1::ImageSettings settings = settings_;
+  settings.mutable_writable()->Add(writable_.begin(), writable_.end());
+  GB_RETURN_IF_ERROR(ParseVariables(in_, env_, *settings.mutable_env()));
+  return settings;
+}
+
+absl::StatusOr<provision::Recipe> ReadRecipe(const std::string& path) {
+  GB_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  return provision::ParseRecipe(text, path);
+}
+
+CreateFlags::CreateFlags(Invocation& in, bool alone) : in_(in) {
   checkout_.note = Note;
   in.Text("--repo", "DIR", checkout_.folder, "The Git repository");
   in.Text("--rev", "COMMIT", checkout_.revision, "A branch, tag or id. Default: HEAD");
@@ -24,6 +65,8 @@ CreateFlags::CreateFlags(Invocation& in) : in_(in) {
   in.Switch("--empty", checkout_.empty, "No repository: start from nothing");
   in.Text("--checkout", "PATH", *request_.mutable_checkout(),
           "A repository on the worker; needs a full --rev");
+  in.Text("--from-image", "PATH", *request_.mutable_from_image(),
+          "A checkout in the image, such as /testbed");
   in.Switch("--full-tree", full_tree_,
             "Admit symlinks and export attributes; fill in submodules and LFS");
   in.Switch("--no-full-tree", strict_tree_, "Do not, even if that is the daemon's default");
@@ -36,6 +79,18 @@ CreateFlags::CreateFlags(Invocation& in) : in_(in) {
           "The job's name. Default: $GLOVEBOX_TASK_ID", "GLOVEBOX_TASK_ID");
   in.Text("--manifest", "FILE", manifest_,
           "Fail unless this manifest's commit and fingerprint match");
+  settings_ = std::make_unique<SettingsFlags>(in, alone ? "--env" : "--session-env");
+  in.Text("--provision", "RECIPE", recipe_, "First install dependencies, as this file says");
+  in.Text("--snapshots", "DIR", snapshots_,
+          "Keep and reuse what that installs here. Default: $GLOVEBOX_SNAPSHOTS",
+          "GLOVEBOX_SNAPSHOTS");
+  in.Switch("--no-save", keep_snapshots_,
+            "Use the snapshots, but add none: for an untrusted commit");
+  if (alone)
+    in.Switch("--unsealed", unsealed_, "Leave provisioning to `glovebox provision` and `seal`");
+  in.Switch("--open-network", open_network_, "Plain egress; needs the waiver open-network");
+  in.Duration(alone ? "--timeout" : "--session-timeout", timeout_,
+              "For each command that gives none");
   in.Size("--memory", memory_, "Memory for each command, e.g. 512M");
   in.Number("--cpus", cpus_, "CPUs for each command, e.g. 1.5");
   in.Count("--pids", pids_, "Processes and threads for each command");
@@ -51,9 +106,13 @@ CreateFlags::CreateFlags(Invocation& in) : in_(in) {
 
 absl::Status CreateFlags::Check() const {
   const std::vector<bool> sources = {!checkout_.folder.empty(), checkout_.empty,
-                                     !request_.checkout().empty()};
+                                     !request_.checkout().empty(), !request_.from_image().empty()};
   if (std::count(sources.begin(), sources.end(), true) != 1)
-    return in_.UsageError("give --repo, or else one of --empty and --checkout");
+    return in_.UsageError("give --repo, or else one of --from-image, --empty and --checkout");
+  if (!recipe_.empty() && (unsealed_ || !request_.request_id().empty()))
+    return in_.UsageError(
+        "--provision seals the session and cannot be repeated; leave out --unsealed and "
+        "--request-id");
   if (full_tree_ && strict_tree_)
     return in_.UsageError("give only one of --full-tree and --no-full-tree");
   if (checkout_.uncommitted && checkout_.folder.empty())
@@ -63,17 +122,18 @@ absl::Status CreateFlags::Check() const {
 }
 
 absl::Status CreateFlags::CheckLocal() const {
-  return request_.checkout().empty()
-             ? Check()
-             : in_.UsageError("this needs the repository here; give --repo, and not --checkout");
+  if (request_.checkout().empty() && request_.from_image().empty()) return Check();
+  return in_.UsageError(
+      "this needs the repository here; give --repo, or use `create`, `apply` and `exec`");
 }
 
-absl::StatusOr<v1::CreateSessionResponse> CreateFlags::Create(client::Client& client,
-                                                              const std::string& request_id) {
-  GB_RETURN_IF_ERROR(Check());
-  request_.set_request_id(request_id);
-  GB_RETURN_IF_ERROR(
-      CheckUtf8({request_id, request_.image(), request_.platform(), request_.task_id()}));
+absl::Status CreateFlags::FillRequest() {
+  GB_RETURN_IF_ERROR(CheckUtf8(
+      {request_.request_id(), request_.image(), request_.platform(), request_.task_id()}));
+  GB_ASSIGN_OR_RETURN(*request_.mutable_settings(), settings_->Settings());
+  *request_.mutable_timeout() = ToProto(timeout_);
+  request_.set_unsealed(unsealed_);
+  request_.set_open_network(open_network_);
   if (!manifest_.empty()) {
     GB_ASSIGN_OR_RETURN(const std::string text, ReadFile(manifest_));
     GB_RETURN_IF_ERROR(client::ApplyManifest(text, request_));
@@ -93,8 +153,31 @@ absl::StatusOr<v1::CreateSessionResponse> CreateFlags::Create(client::Client& cl
   job.set_output_bytes(job_output_);
   if (full_tree_ || strict_tree_) request_.set_full_tree(full_tree_);
   request_.set_git(git_);
-  if (request_.checkout().empty()) return CreateFromRepository(client, checkout_, request_);
-  GB_RETURN_IF_ERROR(CheckUtf8({request_.checkout(), checkout_.revision}));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::CreateSessionResponse> CreateFlags::Create(client::Client& client,
+                                                              const std::string& request_id) {
+  request_.set_request_id(request_id);
+  GB_RETURN_IF_ERROR(Check());
+  GB_RETURN_IF_ERROR(FillRequest());
+  if (recipe_.empty()) return CreateFromSource(client);
+  GB_ASSIGN_OR_RETURN(const provision::Recipe recipe, ReadRecipe(recipe_));
+  PrepareRequest(recipe, request_);
+  GB_ASSIGN_OR_RETURN(v1::CreateSessionResponse session, CreateFromSource(client));
+  SandboxOutput output(STDERR_FILENO, false);
+  const absl::Status status = Provision(client, session, checkout_, recipe,
+                                        {snapshots_, !keep_snapshots_, output.sink(), Note})
+                                  .status();
+  if (status.ok()) return session;
+  client.CloseSession(session.session_id()).IgnoreError();
+  return status;
+}
+
+absl::StatusOr<v1::CreateSessionResponse> CreateFlags::CreateFromSource(client::Client& client) {
+  if (checkout_.empty || !checkout_.folder.empty())
+    return CreateFromRepository(client, checkout_, request_);
+  GB_RETURN_IF_ERROR(CheckUtf8({request_.checkout(), request_.from_image(), checkout_.revision}));
   request_.set_commit(checkout_.revision);
   request_.set_any_commit(checkout_.any_commit);
   return client.CreateSession(request_);
@@ -122,6 +205,9 @@ ExecFlags::ExecFlags(Invocation& in) : in_(in) {
   in.Switch("--stdin", stdin_, "Pass this program's stdin on; otherwise it is /dev/null");
   in.Switch("--raw", raw_, "Do not escape control characters on a terminal");
   in.Size("--max-output", max_output_, "Stop the command when it has written more");
+  in.Text("--log", "PATH", log_,
+          "Write all output to this file in the session, and never stop for it");
+  in.Size("--max-log", max_log_, "The most that the log may hold");
   in.Size("--returned-output", returned_output_,
           "With --json: how much output to keep, as head and tail");
 }
@@ -131,13 +217,11 @@ absl::StatusOr<v1::ExecRequest> ExecFlags::Request(const std::vector<std::string
   const bool text = std::all_of(argv.begin(), argv.end(), IsUtf8);
   (text ? request.mutable_argv() : request.mutable_raw_argv())->Add(argv.begin(), argv.end());
   SetRequestPair(cwd_, request.mutable_cwd(), request.mutable_raw_cwd());
-  GB_RETURN_IF_ERROR(CheckUtf8(env_));
-  for (const std::string& variable : env_) {
-    const size_t equals = variable.find('=');
-    if (equals == std::string::npos)
-      return in_.UsageError("write --env " + Quoted(variable) + " as NAME=VALUE");
-    (*request.mutable_env())[variable.substr(0, equals)] = variable.substr(equals + 1);
-  }
+  GB_RETURN_IF_ERROR(ParseVariables(in_, env_, *request.mutable_env()));
+  GB_RETURN_IF_ERROR(CheckUtf8({log_}));
+  if (log_.empty() && max_log_ != 0) return in_.UsageError("--max-log needs --log");
+  request.set_log_path(log_);
+  request.set_max_log_bytes(max_log_);
   *request.mutable_timeout() = ToProto(timeout_);
   request.set_max_output_bytes(max_output_);
   request.set_returned_output_bytes(returned_output_);
@@ -170,6 +254,17 @@ int Report(const v1::ExecResponse& result) {
       Note("a process was killed at the memory limit; raise it with create's --memory");
     if (limit == v1::LIMIT_PIDS)
       Note("a fork was refused at the process limit; raise it with create's --pids");
+    if (limit == v1::LIMIT_OPEN_FILES)
+      Note("it seems to have run out of open files; raise them with create's --open-files");
+    if (limit == v1::LIMIT_LOG)
+      Note("the log lacks its last " + FormatBytes(result.log_dropped_bytes()) +
+           "; raise --max-log, and create's --tmp if it is in /tmp");
+    if (limit == v1::LIMIT_JOB_CPU)
+      Note("the job's CPU time is spent; raise it with create's --job-cpu");
+    if (limit == v1::LIMIT_JOB_OUTPUT)
+      Note("the job's output is spent; raise it with create's --job-output, or give --log");
+    if (limit == v1::LIMIT_JOB_TIME)
+      Note("the job's time is over; raise it with create's --job-time");
     if (limit == v1::LIMIT_DISK)
       Note("the workspace or /tmp is full; delete files, or raise create's --tmp");
   }
@@ -178,7 +273,7 @@ int Report(const v1::ExecResponse& result) {
   if (!result.stop_reason().empty()) {
     Note("the command was stopped: " + result.stop_reason());
   } else if (result.outcome() == v1::OUTCOME_OUTPUT_LIMIT) {
-    Note("the command was stopped at the output limit; raise it with --max-output");
+    Note("the command was stopped at the output limit; raise it with --max-output, or give --log");
   }
   if (const uint64_t lost = result.stdout_dropped_bytes() + result.stderr_dropped_bytes();
       lost != 0)

@@ -5,14 +5,30 @@
 #include <functional>
 
 #include "client/cli/invocation.h"
-#include "client/source/checkout.h"
+#include "client/provision/provision.h"
 
 namespace glovebox::cli {
 
-// Those that make a session.
+// Those that say how to run an image.
+class SettingsFlags {
+ public:
+  SettingsFlags(Invocation& in, const char* env_flag);
+  absl::StatusOr<v1::ImageSettings> Settings() const;
+
+ private:
+  const Invocation& in_;
+  v1::ImageSettings settings_;
+  std::vector<std::string> env_;
+  std::vector<std::string> writable_;
+};
+
+absl::StatusOr<provision::Recipe> ReadRecipe(const std::string& path);
+
+// Those that make a session, and provision it.
 class CreateFlags {
  public:
-  explicit CreateFlags(Invocation& in);
+  // Unless `alone`, --env and --timeout are a command's, and the session's have longer names.
+  explicit CreateFlags(Invocation& in, bool alone = false);
 
   client::Checkout& checkout() { return checkout_; }
   // Refuses all but one source, on this machine.
@@ -22,8 +38,17 @@ class CreateFlags {
 
  private:
   absl::Status Check() const;
+  absl::Status FillRequest();
+  absl::StatusOr<v1::CreateSessionResponse> CreateFromSource(client::Client& client);
 
   const Invocation& in_;
+  std::unique_ptr<SettingsFlags> settings_;
+  absl::Duration timeout_;
+  std::string recipe_;
+  std::string snapshots_;
+  bool keep_snapshots_ = false;
+  bool unsealed_ = false;
+  bool open_network_ = false;
   client::Checkout checkout_;
   v1::CreateSessionRequest request_;
   std::string manifest_;
@@ -66,6 +91,8 @@ class ExecFlags {
   std::vector<std::string> env_;
   bool stdin_ = false;
   bool raw_ = false;
+  std::string log_;
+  uint64_t max_log_ = 0;
   uint64_t max_output_ = 0;
   uint64_t returned_output_ = 0;
 };

@@ -44,6 +44,9 @@ class Invocation {
   void Size(const char* flag, uint64_t& bytes, const char* help);
   void Duration(const char* flag, absl::Duration& value, const char* help);
 
+  // For a subcommand that runs a command, but has another way to be given one.
+  void MayOmitCommand() { may_omit_command_ = true; }
+
   // Returns the positional arguments, of which there must be from `least` to `most`.
   // With --help it prints the help and exits.
   absl::StatusOr<std::vector<std::string>> Parse(size_t least, size_t most);
@@ -66,6 +69,7 @@ class Invocation {
   std::unique_ptr<CLI::App> app_;
   client::Endpoint endpoint_;
   bool json_ = false;
+  bool may_omit_command_ = false;
 };
 
 // As --json prints it, without the newline.

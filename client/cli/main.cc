@@ -20,8 +20,9 @@ constexpr std::array kSubcommands = {
     &kRun, &kCreate, &kExec, &kCancel, &kRead, &kWrite, &kGrep, &kGlob, &kCopy,
     &kDiff, &kApply, &kVerify, &kArtifacts, &kExtract, &kFingerprint,
     &kCheckpointSave, &kCheckpointList, &kCheckpointRestore, &kFork, &kClose,
+    &kProvision, &kSeal, &kSnapshotExport, &kSnapshotImport,
     &kJob, &kBudget, &kRenew, &kFinish, &kAuditExport, &kAuditShow, &kAuditVerify,
-    &kList, &kStatus, &kDoctor, &kImageAdd,
+    &kList, &kStatus, &kDoctor, &kImageAdd, &kImageCheck, &kImagePrepare,
     &kWorkerStart, &kWorkerPreload, &kWorkerList, &kWorkerStop};
 // clang-format on
 

@@ -32,6 +32,8 @@ const char* Why(v1::LeftOut::Reason reason) {
       return "excluded";
     case v1::LeftOut::REASON_SUBMODULE:
       return "changed in a submodule";
+    case v1::LeftOut::REASON_PREEXISTING:
+      return "untracked, and there before the agent";
     default:
       return "for a reason that this client does not know";
   }
@@ -105,7 +107,7 @@ class Grading {
  public:
   explicit Grading(Invocation& in) : create(in), in_(in), exec_(in) {
     in.Text("--run", "COMMAND", command_,
-            "Also apply it in a fresh session, and run this there with sh -c");
+            "Also apply it in a fresh session, and run this there in the image's shell");
     in.List("--copy", "DIR[:DEST]", copies_,
             "Before that, copy this in, such as hidden tests; may be repeated");
     in.Size("--max-bytes", max_bytes_, "With --run: the largest patch that the session takes");
@@ -117,7 +119,9 @@ class Grading {
   }
 
   absl::StatusOr<v1::ExecResponse> Run(const client::Verified& verified, const std::string& patch) {
-    GB_ASSIGN_OR_RETURN(v1::ExecRequest request, exec_.Request({"sh", "-c", command_}));
+    GB_ASSIGN_OR_RETURN(v1::ExecRequest request, exec_.Request({}));
+    GB_RETURN_IF_ERROR(CheckUtf8({command_}));
+    request.set_script(command_);
     // The very commit that was verified, even if a branch has moved since.
     create.checkout().revision = verified.base_commit;
     create.checkout().any_commit = true;

@@ -10,7 +10,7 @@ namespace glovebox::cli {
 namespace {
 
 absl::StatusOr<int> Create(Invocation& in) {
-  CreateFlags flags(in);
+  CreateFlags flags(in, true);
   std::string request_id;
   in.Text("--request-id", "ID", request_id,
           "Repeating the call with this id gives the same session");

@@ -5,7 +5,10 @@
 
 namespace glovebox::cli {
 
-extern const Subcommand kStatus, kDoctor, kImageAdd, kList;                   // daemon_commands.cc
+extern const Subcommand kStatus, kDoctor, kList;                // daemon_commands.cc
+extern const Subcommand kImageAdd, kImageCheck, kImagePrepare;  // image_commands.cc
+extern const Subcommand kProvision, kSeal, kSnapshotExport,
+    kSnapshotImport;  // provision_commands.cc
 extern const Subcommand kCreate, kFingerprint, kExec, kCancel, kClose, kRun;  // session_commands.cc
 extern const Subcommand kRead, kWrite, kGrep, kGlob;                          // file_commands.cc
 extern const Subcommand kDiff, kApply, kVerify;                               // patch_commands.cc

@@ -14,6 +14,7 @@
 #include <string>
 
 #include "backend/base/fd.h"
+#include "glovebox/v1/provisioning.pb.h"
 #include "glovebox/v1/sessions.pb.h"
 #include "glovebox/v1/tools.pb.h"
 #include "glovebox/v1/workspace.pb.h"
@@ -39,6 +40,24 @@ struct ExecStreams {
   ByteSink on_stderr = nullptr;
 };
 
+struct PreparedImage {
+  v1::ExecResponse result;
+  std::string image;  // If the command exited with 0.
+};
+
+// One Tunnel call; client/proxy/tunnel.h puts it to use. One thread may read while another writes.
+class TunnelCall {
+ public:
+  virtual ~TunnelCall() = default;
+  // These are false once the call has ended.
+  virtual bool Write(const v1::TunnelRequest& message) = 0;
+  virtual bool Read(v1::TunnelResponse& message) = 0;
+  virtual void WritesDone() = 0;
+  virtual void Cancel() = 0;
+  // Call it once, after Read is false.
+  virtual absl::Status Finish() = 0;
+};
+
 // Thread-safe. The agent's socket answers only the calls from Exec to Glob.
 //
 // For as long as it lives, it renews in the background the lease of each session that it created or
@@ -54,6 +73,11 @@ class Client {
 
   absl::StatusOr<v1::GetCapabilitiesResponse> GetCapabilities(bool recheck = false);
   absl::StatusOr<v1::AddImageResponse> AddImage(const Producer& archive);
+  absl::StatusOr<v1::CheckImageResponse> CheckImage(const v1::CheckImageRequest& request);
+  // The new image goes to `archive`, if there is one.
+  absl::StatusOr<PreparedImage> PrepareImage(v1::PrepareImageRequest request,
+                                             const ByteSink& output,
+                                             const ByteSink& archive = nullptr);
   absl::StatusOr<v1::UploadSourceResponse> UploadSource(const Producer& pack);
   absl::StatusOr<v1::CreateSessionResponse> CreateSession(const v1::CreateSessionRequest& request);
   absl::StatusOr<v1::ListSessionsResponse> ListSessions();
@@ -69,6 +93,15 @@ class Client {
   absl::StatusOr<v1::RestoreCheckpointResponse> RestoreCheckpoint(const std::string& session_id,
                                                                   const std::string& checkpoint);
   absl::StatusOr<v1::CloseSessionResponse> CloseSession(const std::string& session_id);
+
+  // Returns once commands can use it. It must not outlive this client.
+  absl::StatusOr<std::unique_ptr<TunnelCall>> OpenTunnel(const std::string& session_id);
+  absl::StatusOr<v1::SealSessionResponse> SealSession(const std::string& session_id,
+                                                      bool revert_tracked = false);
+  // Returns its digest.
+  absl::StatusOr<std::string> ExportSnapshot(const std::string& session_id, const ByteSink& sink);
+  absl::Status ImportSnapshot(const std::string& session_id, const Producer& snapshot,
+                              const std::string& sha256);
 
   absl::StatusOr<v1::GetJobResponse> GetJob(const v1::GetJobRequest& request);
   absl::StatusOr<v1::RenewLeaseResponse> RenewLease(const v1::RenewLeaseRequest& request);

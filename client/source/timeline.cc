@@ -128,6 +128,18 @@ std::string Describe(const Fields& record, bool everything) {
   if (event == "command_started") return CommandStarted(record);
   if (event == "command_finished") return CommandFinished(record);
   if (event == "write_started") return everything ? "writing " + Quoted(record.Text("path")) : "";
+  if (event == "connection_opened" || event == "connection_closed") {
+    if (!everything) return "";
+    return absl::StrCat(Words(event, ""), " #", record.Number("connection"), " ",
+                        record.Text("target"));
+  }
+  if (event == "proxy_request") {
+    return absl::StrCat(
+        "proxy: ", record.Text("method"), " ", record.Text("host"), ":", record.Number("port"),
+        record.Flag("allowed") ? absl::StrCat(" at ", record.Text("address"), ", status ",
+                                              record.Number("http_status"))
+                               : " REFUSED: " + record.Text("denial"));
+  }
   std::string text = Words(event, "");
   if (record.Has("posture")) {
     const auto waivers = record.Texts("waivers");

@@ -25,6 +25,7 @@ std::string Configuration(const BootSettings& settings) {
       "certificate = '/run/glovebox-boot/server.crt'\nkey = '/run/glovebox-boot/server.key'\n",
       "client_ca = '/run/glovebox-boot/client.crt'\n", "[images]\nallow = [", images,
       "]\nallow_add = ", settings.allow_image_add ? "true" : "false",
+      "\n[provisioning]\nallow = ", settings.provisioning ? "true" : "false",
       "\n[engine]\naddress = 'unix:///run/user/1000/docker.sock'\n",
       settings.emulated ? "call_timeout = '5m'\nstop_grace = '30s'\n" : "",
       "[ceilings]\nmemory = ", command_memory, "\n[limits]\ndisk = ", settings.disk_bytes, "\n",

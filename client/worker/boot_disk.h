@@ -16,6 +16,7 @@ struct BootSettings {
   bool emulated = false;  // Everything is slower, so the daemon's deadlines are longer.
   uint64_t memory_bytes = 0;
   uint64_t disk_bytes = 0;
+  bool provisioning = false;
 };
 
 // Makes one boot's keys. The client's files go into the new folder `tls_folder`. The result is the

@@ -79,7 +79,8 @@ class Daemon:
             f"\n[engine]\naddress = {json.dumps(engine)}\n"
             f"\n[listen]\ncontrol = {json.dumps(self.address)}\n"
             f"agent = {json.dumps(self.agent_address)}\n"
-            "\n[images]\nallow_add = true\n"
+            "\n[images]\nallow_add = true\nallow_prepare = true\n"
+            "\n[provisioning]\nallow = true\n"
         )
 
     def _command(self, *flags: str, name: str = "gloveboxd") -> list[str]:

@@ -40,10 +40,13 @@ TEST = (
     "clang-format",
     "clang-tidy",
     "libclang-rt-dev",
+    "iproute2",
     "llvm",
     "mypy",
     "python3-setuptools-scm",
+    "openssl",
     "shellcheck",
+    "squid",
 )
 
 

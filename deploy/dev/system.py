@@ -47,13 +47,15 @@ def _package_changes(wanted: Iterable[str]) -> list[Change]:
     if not names:
         return []
     changes = []
-    if "docker.io" in names and (ROOT / "run/systemd/system").is_dir():
-        units = ["docker.service", "docker.socket"]
-        if not packages.find_program("containerd"):
-            units.append("containerd.service")
+    units = ["docker.service", "docker.socket"] if "docker.io" in names else []
+    if units and not packages.find_program("containerd"):
+        units.append("containerd.service")
+    if "squid" in names:
+        units.append("squid.service")
+    if units and (ROOT / "run/systemd/system").is_dir():
         changes.append(
             Change(
-                f"mask {', '.join(units)}, so that installing docker.io starts nothing as root",
+                f"mask {', '.join(units)}, so that installing the packages starts no server",
                 [["systemctl", "mask", *units]],
                 [["systemctl", "unmask", *units]],
             )

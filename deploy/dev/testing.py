@@ -39,6 +39,7 @@ ALL = (
     Suite("fuzz", built_as=ADDRESS, catch2=False),
     Suite("faults", "own", ADDRESS, background=True),
     Suite("threads", "own", THREAD, background=True),
+    Suite("projects", "own", ADDRESS, background=True),
     Suite("integration", "shared", ADDRESS),
     Suite("soak", "shared"),
     Suite("bench", "shared"),
@@ -140,6 +141,9 @@ def run_suites(
     in_vm = any(suite.name == "vm" for suite in suites)
     if kinds or in_vm:
         env["GLOVEBOX_TEST_IMAGE"] = str(development.archive(places.cache))
+    if any(suite.name in ("projects", "bench") for suite in suites):
+        projects = development.archive(places.cache, "projects", development.PROJECT_PACKAGES)
+        env["GLOVEBOX_TEST_PROJECTS_IMAGE"] = str(projects)
     if in_vm:
         env["GLOVEBOX_VM_IMAGE"] = str(image.build(places.cache, places.build))
         env["GLOVEBOX_WORKER_HOME"] = str(places.cache / "worker")

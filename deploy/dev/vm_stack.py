@@ -35,7 +35,12 @@ class VmStack:
         """Runs a subcommand that boots a VM, with its progress shown."""
         folder = image.build(self.places.cache, self.places.build)
         argv = self._worker(
-            verb, "--json", "--vm-image", folder, *(f"--image={path}" for path in archives)
+            verb,
+            "--json",
+            "--provisioning",
+            "--vm-image",
+            folder,
+            *(f"--image={path}" for path in archives),
         )
         with step(f"Running `glovebox worker {verb}`"):
             done = subprocess.run(argv, stdout=subprocess.PIPE, text=True, check=False)

@@ -6,6 +6,7 @@ import json
 import platform
 import tarfile
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from deploy.dev.console import step
@@ -13,6 +14,24 @@ from deploy.dev.console import step
 from . import debian
 
 PACKAGES = ("git", "libc6-dev", "procps", "python3", "python3-pytest", "ripgrep", "tar", "tcc")
+# For the tests that build real projects, and that make BusyBox and musl images of its files.
+PROJECT_PACKAGES = (
+    "busybox-static",
+    "curl",
+    "gcc",
+    "git",
+    "libc6-dev",
+    "make",
+    "musl-tools",
+    "nodejs",
+    "npm",
+    "python3-dev",
+    "python3-pip",
+    "python3-pytest",
+    "python3-venv",
+    "python3-wheel",
+    "tar",
+)
 
 
 def _write_archive(layer: Path, archive: Path) -> None:
@@ -35,16 +54,16 @@ def _write_archive(layer: Path, archive: Path) -> None:
         tar.add(layer, "layer.tar")
 
 
-def archive(cache: Path) -> Path:
+def archive(cache: Path, name: str = "development", packages: Sequence[str] = PACKAGES) -> Path:
     """Returns the image's archive, building it unless `cache` has it."""
-    path = cache / "images" / f"development-{debian.content_key([debian.SUITE, *PACKAGES])}.tar"
+    path = cache / "images" / f"{name}-{debian.content_key([debian.SUITE, *packages])}.tar"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         with (
-            step("Building the development image from Debian packages (about a minute)"),
+            step(f"Building the {name} image from Debian packages (a minute or two)"),
             tempfile.TemporaryDirectory(dir=path.parent) as scratch,
         ):
-            debian.bootstrap(Path(scratch, "layer.tar"), PACKAGES)
+            debian.bootstrap(Path(scratch, "layer.tar"), packages)
             _write_archive(Path(scratch, "layer.tar"), Path(scratch, "image.tar"))
             Path(scratch, "image.tar").rename(path)
     return path

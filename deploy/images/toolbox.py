@@ -15,7 +15,7 @@ from pathlib import Path
 
 SANDBOX_ID = 65532
 # An engine gives a new volume the owner of the image folder that it is first mounted on.
-VOLUMES = ("home/glovebox", "store", "workspace")
+VOLUMES = ("home/glovebox", "store", "workspace", *(f"copies/{index}" for index in range(8)))
 # libarchive marks zip member names as UTF-8 only in a UTF-8 locale.
 LOCALE = Path("/usr/lib/locale/C.utf8/LC_CTYPE")
 

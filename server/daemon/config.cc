@@ -1,7 +1,5 @@
 #include "server/daemon/config.h"
 
-#include <toml++/toml.h>
-
 #include <cmath>
 #include <set>
 
@@ -10,125 +8,44 @@
 #include "absl/strings/strip.h"
 #include "backend/base/errors.h"
 #include "backend/base/escape.h"
+#include "backend/base/toml_table.h"
 #include "backend/base/units.h"
 #include "backend/docker/images.h"
+#include "backend/sandbox/settings.h"
 #include "server/job/sources.h"
 
 namespace glovebox::server {
 namespace {
 
-// Reads one table. The first fault is kept in `status`, and later reads go on harmlessly.
-class Table {
- public:
-  Table(const toml::table* table, std::string prefix, const std::string& file, absl::Status& status)
-      : table_(table), prefix_(std::move(prefix)), file_(file), status_(status) {}
-
-  // A key that nothing has read is a mistake, and may be a protection that is not in force. It is
-  // reported first, since a misspelt key also makes the right one seem missing.
-  void RefuseOtherKeys() {
-    if (table_ == nullptr) return;
-    for (const auto& [key, value] : *table_) {
-      if (known_.contains(std::string(key.str()))) continue;
-      status_ = absl::OkStatus();
-      return Fault(std::string(key.str()),
-                   "is not a known key; those here are " + absl::StrJoin(known_, ", "));
-    }
+void ReadSocket(Table& table, const std::string& key, std::string& path) {
+  table.Read(key, path, "an address in quotes");
+  path = std::string(absl::StripPrefix(absl::StripPrefix(path, "unix://"), "unix:"));
+  if (!path.starts_with('/') || path.size() > 107 || absl::StrContains(path, '\0')) {
+    table.Fault(
+        key,
+        "must be a Unix socket of at most 107 bytes, as in \"unix:///run/glovebox/grpc.sock\"");
   }
+}
 
-  void Fault(const std::string& key, absl::string_view what) {
-    const toml::node* node = table_ != nullptr && table_->contains(key) ? table_->get(key) : table_;
-    const auto line = node != nullptr ? std::max<uint32_t>(node->source().begin.line, 1) : 1;
-    status_.Update(Error(Reason::kBadConfig, Printable(file_), ":", line, ": `", prefix_,
-                         Printable(key), "` ", what));
+// In the unit's smallest step. A bare number is bytes, seconds, CPUs or a count.
+std::optional<int64_t> ReadAmount(Table& table, const std::string& key, Unit unit) {
+  const toml::node* node = table.Find(key);
+  if (node == nullptr) return std::nullopt;
+  const bool thousandths = unit == Unit::kMilliseconds || unit == Unit::kMillicpus;
+  if (node->is_integer() || (node->is_floating_point() && thousandths)) {
+    const double value = node->value_or(0.0) * (thousandths ? 1000 : 1);
+    if (value > 0 && value < 0x1p62) return std::llround(value);
+  } else if (node->is_string() && unit == Unit::kBytes) {
+    if (const auto bytes = ParseBytes(node->ref<std::string>()); bytes.ok()) return *bytes;
+  } else if (node->is_string() && unit == Unit::kMilliseconds) {
+    if (const auto time = ParseDuration(node->ref<std::string>()); time.ok())
+      return absl::ToInt64Milliseconds(*time);
   }
-
-  const toml::node* Find(const std::string& key) {
-    known_.insert(key);
-    return table_ != nullptr ? table_->get(key) : nullptr;
-  }
-
-  Table Section(const std::string& key) {
-    const toml::node* node = Find(key);
-    if (node != nullptr && !node->is_table())
-      Fault(key, "must be a table, as in [" + prefix_ + key + "]");
-    return {node != nullptr ? node->as_table() : nullptr, prefix_ + key + ".", file_, status_};
-  }
-
-  template <typename T>
-  void Read(const std::string& key, T& value, absl::string_view expected) {
-    const toml::node* node = Find(key);
-    if (node == nullptr) return;
-    if (!node->is<T>()) return Fault(key, absl::StrCat("must be ", expected));
-    value = node->ref<T>();
-  }
-
-  void ReadChoice(const std::string& key, std::string& value,
-                  const std::set<std::string>& choices) {
-    const std::string expected = "one of \"" + absl::StrJoin(choices, "\", \"") + "\"";
-    Read(key, value, expected);
-    if (!choices.contains(value)) Fault(key, "must be " + expected);
-  }
-
-  void ReadPath(const std::string& key, std::string& value) {
-    Read(key, value, "a path in quotes");
-    if (!value.starts_with('/') || absl::StrContains(value, '\0'))
-      Fault(key, "must be set to an absolute path");
-  }
-
-  void ReadSocket(const std::string& key, std::string& path) {
-    Read(key, path, "an address in quotes");
-    path = std::string(absl::StripPrefix(absl::StripPrefix(path, "unix://"), "unix:"));
-    if (!path.starts_with('/') || path.size() > 107 || absl::StrContains(path, '\0')) {
-      Fault(key,
-            "must be a Unix socket of at most 107 bytes, as in \"unix:///run/glovebox/grpc.sock\"");
-    }
-  }
-
-  std::vector<std::string> ReadList(const std::string& key) {
-    std::vector<std::string> items;
-    const toml::node* node = Find(key);
-    if (node == nullptr) return items;
-    const toml::array* array = node->as_array();
-    if (array == nullptr || !(array->empty() || array->is_homogeneous<std::string>())) {
-      Fault(key, R"(must be a list of strings, as in ["a", "b"])");
-      return items;
-    }
-    for (const toml::node& item : *array) items.push_back(item.ref<std::string>());
-    return items;
-  }
-
-  // In the unit's smallest step. A bare number is bytes, seconds, CPUs or a count.
-  std::optional<int64_t> ReadAmount(const std::string& key, Unit unit) {
-    const toml::node* node = Find(key);
-    if (node == nullptr) return std::nullopt;
-    const bool thousandths = unit == Unit::kMilliseconds || unit == Unit::kMillicpus;
-    if (node->is_integer() || (node->is_floating_point() && thousandths)) {
-      const double value = node->value_or(0.0) * (thousandths ? 1000 : 1);
-      if (value > 0 && value < 0x1p62) return std::llround(value);
-    } else if (node->is_string() && unit == Unit::kBytes) {
-      if (const auto bytes = ParseBytes(node->ref<std::string>()); bytes.ok()) return *bytes;
-    } else if (node->is_string() && unit == Unit::kMilliseconds) {
-      if (const auto time = ParseDuration(node->ref<std::string>()); time.ok())
-        return absl::ToInt64Milliseconds(*time);
-    }
-    constexpr std::array kExpected = {R"(a size such as "512M")", R"(a duration such as "30s")",
-                                      "a number of CPUs such as 1.5", "a whole number above 0"};
-    Fault(key, absl::StrCat("must be ", kExpected.at(static_cast<size_t>(unit))));
-    return std::nullopt;
-  }
-
-  void ReadDuration(const std::string& key, absl::Duration& value) {
-    if (const auto millis = ReadAmount(key, Unit::kMilliseconds))
-      value = absl::Milliseconds(*millis);
-  }
-
- private:
-  const toml::table* table_;
-  const std::string prefix_;
-  const std::string& file_;
-  absl::Status& status_;
-  std::set<std::string> known_;
-};
+  constexpr std::array kExpected = {R"(a size such as "512M")", R"(a duration such as "30s")",
+                                    "a number of CPUs such as 1.5", "a whole number above 0"};
+  table.Fault(key, absl::StrCat("must be ", kExpected.at(static_cast<size_t>(unit))));
+  return std::nullopt;
+}
 
 Waivers ReadWaivers(Table& root) {
   std::set<Waiver> waivers;
@@ -149,7 +66,7 @@ Limits ReadLimits(Table& root) {
   Limits limits;
   for (const BoundSpec& spec : BoundSpecs()) {
     const auto read = [&](Table& table) {
-      const std::optional<int64_t> value = table.ReadAmount(spec.name, spec.unit);
+      const std::optional<int64_t> value = ReadAmount(table, spec.name, spec.unit);
       if (value && (*value < spec.least || *value > spec.most)) {
         table.Fault(spec.name, absl::StrCat("must be from ", FormatBound(spec.bound, spec.least),
                                             " to ", FormatBound(spec.bound, spec.most)));
@@ -171,8 +88,38 @@ Limits ReadLimits(Table& root) {
   return limits;
 }
 
+void ReadImageEntry(Table entry, Policy& policy) {
+  std::string& pin = policy.images.emplace_back();
+  entry.Read("pin", pin, "a pin in quotes");
+  if (pin.empty()) entry.Fault("pin", R"(must be set, as in "sha256:DIGEST")");
+  v1::ImageSettings given;
+  for (const auto& [name, value] : entry.ReadVariables("env")) (*given.mutable_env())[name] = value;
+  entry.Read("shell", *given.mutable_shell(), "a program in quotes");
+  entry.Read("shell_init", *given.mutable_shell_init(), "shell code in quotes");
+  entry.Read("workspace", *given.mutable_workspace(), "a path in quotes");
+  for (const std::string& path : entry.ReadList("writable")) given.add_writable(path);
+  const absl::Status checked = CheckSettings(policy.image_settings[pin] = MergeSettings({}, given));
+  if (const size_t space = checked.message().find(' '); !checked.ok())
+    entry.Fault(std::string(checked.message().substr(0, space)),
+                checked.message().substr(space + 1));
+  entry.RefuseOtherKeys();
+}
+
 void ReadImages(Table images, Policy& policy) {
-  policy.images = images.ReadList("allow");
+  const toml::node* allow = images.Find("allow");
+  const toml::array none;
+  const char* expected =
+      R"(must be a list of pins, or of tables that have a `pin`, as in ["sha256:DIGEST"])";
+  if (allow != nullptr && !allow->is_array()) images.Fault("allow", expected);
+  for (const toml::node& item : allow != nullptr && allow->is_array() ? *allow->as_array() : none) {
+    if (item.is_table()) {
+      ReadImageEntry(images.Item("allow", *item.as_table()), policy);
+    } else if (item.is_string()) {
+      policy.images.push_back(item.ref<std::string>());
+    } else {
+      images.Fault("allow", expected);
+    }
+  }
   for (const std::string& image : policy.images) {
     if (docker::IsPinned(image) || policy.waivers.Has(Waiver::kUnpinnedImage)) continue;
     images.Fault("allow",
@@ -181,6 +128,9 @@ void ReadImages(Table images, Policy& policy) {
                               "NAME@sha256:DIGEST, or list the waiver \"unpinned-image\""));
   }
   images.Read("allow_add", policy.allow_image_add, "true or false");
+  images.Read("allow_prepare", policy.allow_image_prepare, "true or false");
+  if (policy.allow_image_prepare && !policy.allow_image_add)
+    images.Fault("allow_prepare", "needs images.allow_add; set that too");
   images.RefuseOtherKeys();
 }
 
@@ -208,6 +158,10 @@ void ReadEngine(Table engine, docker::Options& options) {
   std::string ipc = "private";
   engine.ReadChoice("ipc", ipc, {"private", "none"});
   options.shared_memory = ipc == "private";
+  engine.Read("open_network", options.open_network, "the name of one of the engine's networks");
+  if (options.open_network == "host" || options.open_network.starts_with("container:"))
+    engine.Fault("open_network",
+                 "must be a network that gives each container a namespace of its own");
   engine.RefuseOtherKeys();
 }
 
@@ -230,8 +184,8 @@ TcpConfig ReadTcp(Table tcp) {
 void ReadListen(Table listen, const std::string& state_dir, ListenConfig& config) {
   config.control_socket = state_dir + "/control/grpc.sock";
   config.agent_socket = state_dir + "/agent/grpc.sock";
-  listen.ReadSocket("control", config.control_socket);
-  listen.ReadSocket("agent", config.agent_socket);
+  ReadSocket(listen, "control", config.control_socket);
+  ReadSocket(listen, "agent", config.agent_socket);
   if (config.agent_socket == config.control_socket)
     listen.Fault("agent", "must differ from listen.control");
   listen.Read("agent_group", config.agent_group, "a group's name in quotes");
@@ -242,24 +196,9 @@ void ReadListen(Table listen, const std::string& state_dir, ListenConfig& config
 }  // namespace
 
 absl::StatusOr<Config> ParseConfig(absl::string_view text, const std::string& file_name) {
-  if (absl::StartsWith(text, "\xFF\xFE") || absl::StartsWith(text, "\xFE\xFF")) {
-    return Error(Reason::kBadConfig, Printable(file_name),
-                 ":1: the file is UTF-16; save it as UTF-8");
-  }
-  toml::table parsed;
-  try {
-    parsed = toml::parse(std::string_view(text.data(), text.size()));
-  } catch (const toml::parse_error& error) {
-    return Error(Reason::kBadConfig, Printable(file_name), ":", error.source().begin.line,
-                 ": this is not valid TOML: ", Printable(error.what()));
-  }
+  GB_ASSIGN_OR_RETURN(const toml::table parsed, ParseToml(text, file_name));
   absl::Status status;
   Table root(&parsed, "", file_name, status);
-  int64_t version = 1;
-  root.Read("version", version, "1");
-  if (version != 1) root.Fault("version", "must be 1; a later one needs a newer Glovebox");
-  GB_RETURN_IF_ERROR(status);
-
   Config config;
   root.ReadChoice("log_level", config.log_level, {"debug", "info", "warn", "error"});
   root.ReadPath("state_dir", config.docker.state_dir);
@@ -275,6 +214,9 @@ absl::StatusOr<Config> ParseConfig(absl::string_view text, const std::string& fi
   ReadListen(root.Section("listen"), config.docker.state_dir, config.listen);
   ReadImages(root.Section("images"), config.policy);
   ReadSources(root.Section("sources"), config.policy);
+  Table provisioning = root.Section("provisioning");
+  provisioning.Read("allow", config.policy.allow_provisioning, "true or false");
+  provisioning.RefuseOtherKeys();
   root.RefuseOtherKeys();
   GB_RETURN_IF_ERROR(status);
   return config;

@@ -26,7 +26,8 @@ absl::Status Call::Join(const std::string& session_id) {
 absl::Status Call::JoinAsTool(const std::string& session_id) {
   GB_RETURN_IF_ERROR(Join(session_id));
   GB_ASSIGN_OR_RETURN(place_, member_->calls().Admit(absl::Now()));
-  return absl::OkStatus();
+  // Or the agent could choose what provisioning runs, with the proxy.
+  return absl::string_view(socket_) == "agent" ? member_->stage().CheckSealed() : absl::OkStatus();
 }
 
 absl::StatusOr<Session*> Call::Begin() {

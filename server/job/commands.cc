@@ -1,6 +1,7 @@
 #include "server/job/commands.h"
 
 #include <array>
+#include <cstring>
 
 #include "absl/time/clock.h"
 #include "backend/base/digest.h"
@@ -23,6 +24,8 @@ std::string DigestOf(const Command& command) {
   }
   add(command.cwd);
   add(command.stdin_bytes);
+  if (!command.log_path.empty() || command.proxied)
+    add(absl::StrCat(command.log_path, " ", command.max_log_bytes, " ", command.proxied));
   add(absl::StrCat(absl::FormatDuration(command.timeout), " ", command.max_output_bytes));
   return hash.Finish();
 }
@@ -43,6 +46,9 @@ class Overseer : public RunObserver {
 
   // After OK, Finished must be called.
   absl::Status Enlist(const v1::ExecRequest& request, const Command& command, const char* socket) {
+    if (command.proxied) {
+      GB_ASSIGN_OR_RETURN(tunnel_, member_.stage().FindTunnel());
+    }
     GB_RETURN_IF_ERROR(job_.Enlist(id_, [this](const Stop& stop) { Halt(stop); }));
     std::vector<std::string> names;
     for (const auto& [name, value] : request.env()) names.push_back(name);
@@ -54,6 +60,8 @@ class Overseer : public RunObserver {
         .Number("timeout_ms", static_cast<uint64_t>(absl::ToInt64Milliseconds(command.timeout)))
         .Text("socket", socket);
     if (kept_) event.Text("request_id", request.request_id());
+    if (tunnel_) event.Flag("proxied", true);
+    if (!command.log_path.empty()) event.Text("log_path", command.log_path);
     if (absl::Status status = job_.log()->Append(std::move(event)); !status.ok()) {
       job_.Discharge(id_, false);
       return status;
@@ -66,6 +74,8 @@ class Overseer : public RunObserver {
   void Attach(const std::shared_ptr<Run>& run) {
     const std::lock_guard lock(mutex_);
     run_ = run;
+    attached_ = true;
+    changed_.notify_all();
     if (stop_) run->Cancel();
   }
 
@@ -79,13 +89,32 @@ class Overseer : public RunObserver {
     return stop_ ? Error(Reason::kCancelled, stop_->reason) : absl::OkStatus();
   }
 
-  void Starting() override { start_ = absl::Now(); }
+  void Starting() override {
+    start_ = absl::Now();
+    if (!tunnel_) return;
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return attached_; });
+    const std::weak_ptr<Run> weak = run_;
+    lock.unlock();
+    tunnel_->Join(id_, [weak](const Segment& segment) {
+      if (const std::shared_ptr<Run> run = weak.lock()) run->Deliver(segment);
+    });
+  }
+
+  void Relay(Segment segment) override {
+    if (const absl::Status status = tunnel_->FromCommand(id_, std::move(segment)); !status.ok())
+      Halt({.reason = std::string(status.message())});
+  }
 
   void Input(absl::string_view bytes) override { streams_[0].Add(bytes); }
 
   void Output(Stream stream, absl::string_view bytes) override {
     streams_.at(stream == Stream::kStdout ? 1 : 2).Add(bytes);
     job_.Charge(absl::ZeroDuration(), bytes.size());
+    // The kernel counts no refusal of a descriptor, so the command's own word must do.
+    constexpr absl::string_view kRefusal = "oo many open files";
+    out_of_files_ = out_of_files_ ||
+                    memmem(bytes.data(), bytes.size(), kRefusal.data(), kRefusal.size()) != nullptr;
     if (const absl::Status kept = kept_ ? kept_->Output(stream, bytes) : absl::OkStatus();
         !kept.ok()) {
       Halt({v1::LIMIT_DISK,
@@ -99,7 +128,9 @@ class Overseer : public RunObserver {
 
   void Finished(absl::StatusOr<v1::ExecResponse>& result) override {
     place_.reset();
+    if (tunnel_) tunnel_->Leave(id_);
     if (result.ok()) {
+      if (out_of_files_ && result->exit_code() != 0) result->add_limits_hit(v1::LIMIT_OPEN_FILES);
       Explain(*result);
       Progress(FromProto(result->usage().cpu_time()));
     }
@@ -172,6 +203,7 @@ class Overseer : public RunObserver {
         .Texts("limits_hit", limits);
     if (result->usage().has_peak_memory_bytes())
       event.Number("peak_memory_bytes", result->usage().peak_memory_bytes());
+    if (result->log_bytes() != 0) event.Number("log_bytes", result->log_bytes());
     if (!result->stop_reason().empty()) event.Text("stop_reason", result->stop_reason());
     return event;
   }
@@ -181,14 +213,18 @@ class Overseer : public RunObserver {
   Job& job_;
   const std::shared_ptr<KeptRun> kept_;
   const std::string id_ = RandomHex(16);
+  std::shared_ptr<Tunnel> tunnel_;
 
   // The driving thread's own.
   Place place_;
   std::optional<absl::Time> start_;
   absl::Duration cpu_time_;
+  bool out_of_files_ = false;
   std::array<Digest, 3> streams_ = {{{"stdin"}, {"stdout"}, {"stderr"}}};
 
   std::mutex mutex_;
+  std::condition_variable changed_;
+  bool attached_ = false;
   std::weak_ptr<Run> run_;
   std::optional<Stop> stop_;
 };

@@ -33,6 +33,9 @@ audit::Event Created(const state::Session& record) {
       .Text("baseline_tree", created.baseline_tree())
       .Flag("full_tree", created.full_tree())
       .Flag("uncommitted", created.uncommitted())
+      .Flag("open_network", created.open_network())
+      .Flag("unsealed", record.stage() != state::Session::STAGE_SEALED)
+      .Text("shell_init", created.settings().shell_init())
       .Number("source_file_count", created.file_count())
       .Message("resources", created.resources())
       .Texts("waivers", {created.waivers().begin(), created.waivers().end()});

@@ -4,6 +4,7 @@
 
 #include "absl/time/clock.h"
 #include "backend/base/errors.h"
+#include "backend/base/proto_time.h"
 
 namespace glovebox::server {
 namespace {
@@ -12,7 +13,10 @@ Shape ShapeOf(const state::Session& record) {
   const v1::CreateSessionResponse& created = record.created();
   return {
       {created.image(), created.platform(), {record.image_env().begin(), record.image_env().end()}},
-      created.resources()};
+      created.resources(),
+      created.settings(),
+      FromProto(created.timeout()),
+      created.open_network()};
 }
 
 }  // namespace
@@ -26,6 +30,7 @@ Member::Member(std::shared_ptr<Job> job, state::Session record, std::unique_ptr<
       state_(state),
       calls_(limits.Get(Bound::kSessionCalls), limits.Get(Bound::kCallRate)),
       kept_runs_(state.folder().runs() + "/" + id(), limits.Get(Bound::kKeptOutput)),
+      stage_(record_, state),
       open_(session != nullptr),
       session_(std::move(session)) {}
 

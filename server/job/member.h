@@ -8,6 +8,7 @@
 #include "server/job/admission.h"
 #include "server/job/job.h"
 #include "server/job/kept_runs.h"
+#include "server/job/stage.h"
 
 namespace glovebox::server {
 
@@ -25,6 +26,7 @@ class Member {
   const std::shared_ptr<Job>& job() const { return job_; }
   CallGate& calls() { return calls_; }
   KeptRuns& kept_runs() { return kept_runs_; }
+  Stage& stage() { return stage_; }
   // Running or waiting.
   std::atomic<uint32_t>& commands() { return commands_; }
 
@@ -45,6 +47,7 @@ class Member {
   state::File& state_;
   CallGate calls_;
   KeptRuns kept_runs_;
+  Stage stage_;
   std::atomic<uint32_t> commands_ = 0;
   std::atomic<bool> open_;
   std::atomic<bool> closing_ = false;

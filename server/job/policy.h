@@ -1,10 +1,12 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
 #include "backend/sandbox/limits.h"
 #include "backend/sandbox/waivers.h"
+#include "glovebox/v1/images.pb.h"
 
 namespace glovebox::server {
 
@@ -13,7 +15,10 @@ struct Policy {
   Waivers waivers;
   Limits limits;
   std::vector<std::string> images;
+  std::map<std::string, v1::ImageSettings> image_settings;  // For some of those.
   bool allow_image_add = false;
+  bool allow_image_prepare = false;
+  bool allow_provisioning = false;
   bool full_tree = false;  // For a request that does not say.
   std::vector<std::string> checkout_roots;
 

@@ -10,7 +10,7 @@
 #include "backend/base/proto_time.h"
 #include "backend/base/text_fields.h"
 #include "backend/base/units.h"
-#include "backend/sandbox/environment.h"
+#include "backend/sandbox/settings.h"
 
 namespace glovebox::server {
 namespace {
@@ -77,6 +77,21 @@ absl::Status CheckWords(const Command& command) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::string> AsCommandsKnowIt(const std::string& text, const Shape& shape) {
+  GB_ASSIGN_OR_RETURN(GuestPath path,
+                      ParseGuestPath(FromMountPoint(text, shape.settings.workspace())));
+  if (path.root == kWorkspacePath) path.root = WorkspaceOf(shape.settings);
+  return path.Absolute();
+}
+
+absl::Status CheckName(absl::string_view what, const std::string& name) {
+  if (name.size() <= 200 && Printable(name) == name) return absl::OkStatus();
+  return Error(Reason::kBadRequest, "the ", what, " ", Quoted(name),
+               " must be at most 200 bytes, with no control characters");
+}
+
+}  // namespace
+
 absl::StatusOr<absl::Duration> ResolveTime(const google::protobuf::Duration& requested, Bound bound,
                                            const Limits& limits) {
   const absl::Duration asked = FromProto(requested);
@@ -88,14 +103,6 @@ absl::StatusOr<absl::Duration> ResolveTime(const google::protobuf::Duration& req
   GB_ASSIGN_OR_RETURN(const int64_t time, limits.Resolve(bound, static_cast<uint64_t>(millis)));
   return absl::Milliseconds(time);
 }
-
-absl::Status CheckName(absl::string_view what, const std::string& name) {
-  if (name.size() <= 200 && Printable(name) == name) return absl::OkStatus();
-  return Error(Reason::kBadRequest, "the ", what, " ", Quoted(name),
-               " must be at most 200 bytes, with no control characters");
-}
-
-}  // namespace
 
 absl::Status CheckSessionId(const std::string& id) {
   if (id.starts_with("sbx-") && IsHex(id.substr(4), 32)) return absl::OkStatus();
@@ -196,16 +203,28 @@ absl::StatusOr<Command> ToCommand(const v1::ExecRequest& request, const Shape& s
   Command command;
   const auto& argv = request.raw_argv().empty() ? request.argv() : request.raw_argv();
   command.argv.assign(argv.begin(), argv.end());
-  GB_ASSIGN_OR_RETURN(command.env, CommandEnvironment(shape.image.env, {request.env().begin(),
-                                                                        request.env().end()}));
+  if (!request.script().empty()) {
+    if (!argv.empty()) return Error(Reason::kBadRequest, "both argv and script are set; set one");
+    command.argv = {ShellOf(shape.settings), "-c", request.script()};
+  }
+  command.proxied = request.proxied();
+  GB_ASSIGN_OR_RETURN(
+      command.env,
+      EnvironmentIn(shape, {request.env().begin(), request.env().end()}, command.proxied));
   GB_RETURN_IF_ERROR(CheckWords(command));
   const std::string& cwd = TextOrRaw(request.cwd(), request.raw_cwd());
-  GB_ASSIGN_OR_RETURN(const GuestPath folder, ParseGuestPath(cwd.empty() ? "." : cwd));
-  command.cwd = folder.Absolute();
+  GB_ASSIGN_OR_RETURN(command.cwd, AsCommandsKnowIt(cwd.empty() ? "." : cwd, shape));
+  if (!request.log_path().empty()) {
+    GB_ASSIGN_OR_RETURN(command.log_path, AsCommandsKnowIt(request.log_path(), shape));
+    GB_ASSIGN_OR_RETURN(command.max_log_bytes,
+                        limits.Resolve(Bound::kLog, request.max_log_bytes()));
+  }
   if (static_cast<int64_t>(request.stdin().size()) > limits.Get(Bound::kStdin))
     return TooMuchStdin(limits);
   command.stdin_bytes = request.stdin();
   GB_ASSIGN_OR_RETURN(command.timeout, ResolveTime(request.timeout(), Bound::kTimeout, limits));
+  if (FromProto(request.timeout()) == absl::ZeroDuration() && shape.timeout != absl::ZeroDuration())
+    command.timeout = shape.timeout;
   GB_ASSIGN_OR_RETURN(command.max_output_bytes,
                       limits.Resolve(Bound::kOutput, request.max_output_bytes()));
   GB_ASSIGN_OR_RETURN(command.returned_output_bytes,
@@ -215,7 +234,12 @@ absl::StatusOr<Command> ToCommand(const v1::ExecRequest& request, const Shape& s
 
 absl::Status Complete(v1::ReadFileRequest& request, const Limits& limits) {
   if (request.as_text() && request.limit() == 0) request.set_limit(200);
-  GB_RETURN_IF_ERROR(CheckPath(request, true));
+  // Any other absolute path is the image's. A traceback's may well have "..".
+  const std::string& path = PathOf(request);
+  const absl::Status confined = CheckPath(request, true);
+  const bool in_image = Is(confined, Reason::kPathOutside) && path.starts_with('/') &&
+                        !ParseGuestPath(path.substr(0, path.find("/.."))).ok();
+  if (!in_image) GB_RETURN_IF_ERROR(confined);
   return ResolveMaxBytes(request, Bound::kFile, limits);
 }
 

@@ -64,22 +64,27 @@ absl::Status CheckSource(const v1::CreateSessionRequest& request, const Policy& 
                          const std::string& state_dir) {
   const bool uploaded = !request.source_id().empty();
   const bool on_worker = !request.checkout().empty();
-  const std::vector<bool> named = {uploaded, on_worker, request.empty(), request.has_fork()};
+  const bool in_image = !request.from_image().empty();
+  const std::vector<bool> named = {uploaded, on_worker, in_image, request.empty(),
+                                   request.has_fork()};
   if (std::count(named.begin(), named.end(), true) != 1) {
     return Error(Reason::kBadRequest,
-                 "give exactly one source: source_id, checkout, empty or fork");
+                 "give exactly one source: source_id, checkout, from_image, empty or fork");
   }
   if ((uploaded || on_worker) && !IsHex(request.commit(), 40)) {
     return Error(Reason::kBadRequest, "the commit ", Quoted(request.commit()),
                  " is not a full id; give all 40 lowercase hex digits");
   }
-  if (!uploaded && !on_worker && !request.commit().empty())
+  if (!uploaded && !on_worker && !in_image && !request.commit().empty())
     return Error(Reason::kBadRequest, "this source has no commit of its own; leave that out");
   if (request.has_fork() &&
       (request.git() || request.has_full_tree() || !request.fingerprint_excludes().empty())) {
     return Error(Reason::kBadRequest,
                  "a fork has its parent's source; leave out --git, --full-tree and --manifest");
   }
+  if (request.has_fork() && (request.settings().ByteSizeLong() != 0 || request.unsealed()))
+    return Error(Reason::kBadRequest,
+                 "a fork has its parent's settings, and is sealed; leave those out");
   if (request.git_description().size() > 200)
     return Error(Reason::kBadRequest, "give a git_description of at most 200 bytes");
   if (on_worker) GB_RETURN_IF_ERROR(CheckCheckout(request.checkout(), policy, state_dir));

@@ -25,7 +25,14 @@ std::string DigestOf(v1::CreateSessionRequest request) {
   for (auto* time :
        {job.mutable_time(), job.mutable_lease(), job.mutable_grace(), job.mutable_cpu_time()})
     time->DiscardUnknownFields();
-  return Sha256Hex(request.SerializeAsString());
+  // A map has no order of its own.
+  std::string bytes;
+  auto& env = *request.mutable_settings()->mutable_env();
+  for (const auto& [name, value] : std::map<std::string, std::string>(env.begin(), env.end()))
+    absl::StrAppend(&bytes, name, "=", Sha256Hex(value));
+  env.clear();
+  request.mutable_timeout();
+  return Sha256Hex(bytes + request.SerializeAsString());
 }
 
 absl::Status RequestIdReused(const std::string& request_id) {
@@ -43,16 +50,19 @@ void Inherit(const state::Session& parent, v1::CreateSessionRequest& request) {
   v1::Resources resources = created.resources();
   resources.MergeFrom(request.resources());
   *request.mutable_resources() = resources;
+  *request.mutable_settings() = created.settings();
+  if (!request.has_timeout()) *request.mutable_timeout() = created.timeout();
+  request.set_open_network(request.open_network() || created.open_network());
 }
 
 // All that a response says of the source: from a parent's, or from what a container `found`.
 v1::CreateSessionResponse SourceOf(const v1::CreateSessionRequest& request,
                                    const v1::CreateSessionResponse& found) {
   v1::CreateSessionResponse response;
-  response.set_commit(request.has_fork() ? found.commit() : request.commit());
+  const bool as_found = request.has_fork() || !request.from_image().empty();
+  response.set_commit(as_found ? found.commit() : request.commit());
   response.set_full_tree(request.has_fork() ? found.full_tree() : request.full_tree());
-  response.set_uncommitted(request.has_fork() ? found.uncommitted()
-                                              : !request.uncommitted_tree().empty());
+  response.set_uncommitted(as_found ? found.uncommitted() : !request.uncommitted_tree().empty());
   response.set_source_fingerprint(found.source_fingerprint());
   response.set_baseline_tree(found.baseline_tree());
   response.set_file_count(found.file_count());
@@ -89,6 +99,7 @@ Worker::Worker(Policy policy, Provider& provider, state::File& state, audit::Arc
       provider_(provider),
       state_(state),
       archive_(archive),
+      images_(policy_, provider, state),
       uploads_(state.folder().path(), static_cast<uint64_t>(limits().Get(Bound::kSource)),
                static_cast<size_t>(limits().Get(Bound::kSessions))),
       memory_gate_(limits().Get(Bound::kFreeMemory)),
@@ -104,7 +115,7 @@ absl::Status Worker::Resume() {
   }));
   const audit::Event posture = PostureEvent(CheckPosture(false));
   archive_.WorkerLog()->Note(posture);
-  GB_RETURN_IF_ERROR(jobs_.Resume(posture, Allowlist()));
+  GB_RETURN_IF_ERROR(jobs_.Resume(posture, images_.Allowlist()));
   resuming_ = true;
   Tick();
   return absl::OkStatus();
@@ -114,6 +125,7 @@ Posture Worker::CheckPosture(bool recheck) {
   Posture posture = provider_.CheckPosture(recheck);
   const std::lock_guard lock(mutex_);
   verdict_ = posture.verdict;
+  cpu_count_ = posture.cpu_count;
   return posture;
 }
 
@@ -132,16 +144,6 @@ absl::Status Worker::Health() {
   GB_RETURN_IF_ERROR(Openness());
   const std::lock_guard lock(mutex_);
   return verdict_;
-}
-
-std::vector<std::string> Worker::Allowlist() const {
-  std::set<std::string> images(policy_.images.begin(), policy_.images.end());
-  // Turning the permission off also withdraws what was added under it.
-  if (policy_.allow_image_add) {
-    state_.Read(
-        [&](const state::State& now) { images.insert(now.images().begin(), now.images().end()); });
-  }
-  return {images.begin(), images.end()};
 }
 
 audit::Event Worker::PostureEvent(const Posture& posture) {
@@ -170,42 +172,13 @@ v1::GetCapabilitiesResponse Worker::Describe(const Posture& posture) {
   response.set_quarantined(!state_.CheckNotQuarantined().ok());
   for (const std::string& name : policy_.waivers.Names()) response.add_waivers(name);
   for (const v1::Gate& gate : posture.gates) *response.add_gates() = gate;
-  for (const std::string& image : Allowlist()) response.add_images(image);
+  for (const std::string& image : images_.Allowlist()) response.add_images(image);
   AddLimits(limits(), response);
   response.set_engine_version(posture.engine_version);
   response.set_platform(posture.platform);
   response.set_full_tree_by_default(policy_.full_tree);
   response.mutable_checkout_roots()->Add(policy_.checkout_roots.begin(),
                                          policy_.checkout_roots.end());
-  return response;
-}
-
-absl::StatusOr<v1::AddImageResponse> Worker::AddImage(const ByteSource& archive,
-                                                      const Deadline& deadline) {
-  if (!policy_.allow_image_add) {
-    return Error(Reason::kImageAddDisabled,
-                 "this daemon takes no new images; set images.allow_add ",
-                 "in its configuration, or load the image and list it in images.allow");
-  }
-  GB_RETURN_IF_ERROR(Readiness());
-  int64_t size = 0;
-  const ByteSource bounded = [&]() -> absl::StatusOr<std::string> {
-    GB_ASSIGN_OR_RETURN(std::string part, archive());
-    size += static_cast<int64_t>(part.size());
-    if (size <= limits().Get(Bound::kImage)) return part;
-    return Error(Reason::kTooLarge, "the archive is larger than ",
-                 FormatBound(Bound::kImage, limits().Get(Bound::kImage)),
-                 "; raise the limit `image` in the daemon's configuration");
-  };
-  GB_ASSIGN_OR_RETURN(const Image image, provider_.AddImage(bounded, deadline));
-  GB_RETURN_IF_ERROR(state_.Change([&](state::State& state) {
-    if (std::count(state.images().begin(), state.images().end(), image.id) == 0)
-      state.add_images(image.id);
-  }));
-  spdlog::info("allowed the image {}", image.id);
-  v1::AddImageResponse response;
-  response.set_image(image.id);
-  response.set_platform(image.platform);
   return response;
 }
 
@@ -224,6 +197,7 @@ Worker::Created Worker::Create(const v1::CreateSessionRequest& given,
   if (request.has_fork()) {
     GB_ASSIGN_OR_RETURN(parent, jobs_.FindMember(request.fork().session_id()));
     GB_ASSIGN_OR_RETURN(source.parent, parent->Open());
+    GB_RETURN_IF_ERROR(parent->stage().CheckSealed());
     Inherit(parent->record(), request);
   } else if (!request.has_full_tree()) {
     request.set_full_tree(policy_.full_tree);
@@ -231,19 +205,8 @@ Worker::Created Worker::Create(const v1::CreateSessionRequest& given,
   GB_RETURN_IF_ERROR(state_.CheckNotQuarantined());
   const Posture posture = CheckPosture(false);
   GB_RETURN_IF_ERROR(posture.verdict);
-  const std::vector<std::string> allowed = Allowlist();
-  const std::string& image =
-      request.image().empty() && allowed.size() == 1 ? allowed[0] : request.image();
-  if (std::find(allowed.begin(), allowed.end(), image) == allowed.end()) {
-    return Error(
-        Reason::kImageNotAllowed,
-        image.empty() ? "no image is named" : "the image " + Quoted(image) + " is not allowed",
-        "; name a pin that `glovebox status` lists, or add one with `glovebox image add`");
-  }
-  Shape shape;
-  GB_ASSIGN_OR_RETURN(shape.resources,
-                      ResolveResources(request.resources(), limits(), posture.cpu_count));
-  GB_ASSIGN_OR_RETURN(shape.image, provider_.ResolveImage(image, request.platform()));
+  GB_ASSIGN_OR_RETURN(const std::string image, images_.Choose(request.image()));
+  GB_ASSIGN_OR_RETURN(const Shape shape, images_.ShapeFor(image, request, posture.cpu_count));
   if (!request.source_id().empty()) {
     GB_RETURN_IF_ERROR(pack.status());
     source.pack = [&] { return ReadSome(pack->get()); };
@@ -274,6 +237,7 @@ Worker::Created Worker::Create(const v1::CreateSessionRequest& given,
   record.set_request_id(request.request_id());
   if (!request.request_id().empty()) record.set_request_digest(DigestOf(given));
   record.set_request_task_id(given.task_id());
+  if (request.unsealed()) record.set_stage(state::Session::STAGE_PROVISIONING);
   v1::CreateSessionResponse& response = *record.mutable_created();
   response = SourceOf(request, parent ? parent->record().created() : found);
   response.set_session_id(session->id());
@@ -281,6 +245,9 @@ Worker::Created Worker::Create(const v1::CreateSessionRequest& given,
   response.set_image(shape.image.id);
   response.set_platform(shape.image.platform);
   *response.mutable_resources() = shape.resources;
+  *response.mutable_settings() = shape.settings;
+  *response.mutable_timeout() = ToProto(shape.timeout);
+  response.set_open_network(shape.open_network);
   for (const std::string& name : policy_.waivers.Names()) response.add_waivers(name);
   GB_ASSIGN_OR_RETURN(
       const std::shared_ptr<Member> member,

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "server/job/catalogue.h"
 #include "server/job/jobs.h"
 #include "server/job/uploads.h"
 
@@ -23,6 +24,9 @@ class Worker {
   absl::Status Resume();
 
   const Limits& limits() const { return policy_.limits; }
+  const Policy& policy() const { return policy_; }
+  Catalogue& images() { return images_; }
+  Uploads& uploads() { return uploads_; }
   Jobs& jobs() { return jobs_; }
   state::File& state() { return state_; }
   audit::Archive& archive() { return archive_; }
@@ -33,10 +37,10 @@ class Worker {
   absl::Status Readiness();
   // The same, going by the last check of the gates, so that it never waits for the engine.
   absl::Status Health();
+  // As of the last check.
+  int64_t cpu_count() const { return cpu_count_; }
   v1::GetCapabilitiesResponse Capabilities(bool recheck);
 
-  absl::StatusOr<v1::AddImageResponse> AddImage(const ByteSource& archive,
-                                                const Deadline& deadline);
   absl::StatusOr<v1::UploadSourceResponse> UploadSource(const ByteSource& pack);
   absl::StatusOr<v1::CreateSessionResponse> CreateSession(const v1::CreateSessionRequest& request,
                                                           const Deadline& deadline);
@@ -60,7 +64,6 @@ class Worker {
   absl::Status Openness();
   v1::GetCapabilitiesResponse Describe(const Posture& posture);
   audit::Event PostureEvent(const Posture& posture);
-  std::vector<std::string> Allowlist() const;
   Created Create(const v1::CreateSessionRequest& given, const absl::StatusOr<Fd>& pack,
                  const Deadline& deadline);
   Created CreateOnce(const v1::CreateSessionRequest& request, const Deadline& deadline);
@@ -70,6 +73,8 @@ class Worker {
   Provider& provider_;
   state::File& state_;
   audit::Archive& archive_;
+  Catalogue images_;
+  std::atomic<int64_t> cpu_count_ = 0;
   Uploads uploads_;
   MemoryGate memory_gate_;
   // Tidy's own.

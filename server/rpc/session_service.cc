@@ -1,7 +1,7 @@
 #include "backend/base/units.h"
 #include "glovebox/v1/services.grpc.pb.h"
 #include "server/job/requests.h"
-#include "server/rpc/calls.h"
+#include "server/rpc/provisioning_calls.h"
 
 namespace glovebox::server {
 namespace {
@@ -34,6 +34,14 @@ ByteSource Patiently(Rpc& call, ByteSource source) {
   };
 }
 
+// For the audit, which has the names of variables and never their values.
+template <typename Request>
+Request WithoutValues(Request request) {
+  if (!request.has_settings()) return request;
+  for (auto& variable : *request.mutable_settings()->mutable_env()) variable.second.clear();
+  return request;
+}
+
 class SessionService final : public v1::SessionService::Service {
  public:
   explicit SessionService(Socket& socket)
@@ -49,9 +57,40 @@ class SessionService final : public v1::SessionService::Service {
 
   grpc::Status AddImage(ServerContext* context, grpc::ServerReader<v1::AddImageRequest>* reader,
                         v1::AddImageResponse* response) override {
-    return Handle(socket_, "AddImage", context, [&](Rpc& call) {
+    return Handle(socket_, "AddImage", context, [&](Rpc& call) -> absl::Status {
+      GB_RETURN_IF_ERROR(worker_.Readiness());
       const ByteSource archive = SourceFor(context, reader, &v1::AddImageRequest::mutable_archive);
-      return Respond(call, worker_.AddImage(Patiently(call, archive), call.deadline()), response);
+      return Respond(call, worker_.images().Add(Patiently(call, archive), call.deadline()),
+                     response);
+    });
+  }
+
+  grpc::Status CheckImage(ServerContext* context, const v1::CheckImageRequest* request,
+                          v1::CheckImageResponse* response) override {
+    return Handle(socket_, "CheckImage", context, [&](Rpc& call) -> absl::Status {
+      call.event().Message("request", WithoutValues(*request));
+      GB_RETURN_IF_ERROR(worker_.Readiness());
+      return Respond(call, worker_.images().Check(*request, worker_.cpu_count(), call.deadline()),
+                     response);
+    });
+  }
+
+  grpc::Status PrepareImage(ServerContext* context, const v1::PrepareImageRequest* request,
+                            grpc::ServerWriter<v1::PrepareImageResponse>* writer) override {
+    return Handle(socket_, "PrepareImage", context, [&](Rpc& call) -> absl::Status {
+      call.event().Message("request", *request);
+      GB_RETURN_IF_ERROR(worker_.Readiness());
+      GB_RETURN_IF_ERROR(worker_.archive().WorkerLog()->Append(
+          audit::Event(call.event()).Text("event", "prepare_started")));
+      return worker_.images().Prepare(*request, worker_.cpu_count(), call.deadline(),
+                                      [&](const v1::PrepareImageResponse& message) {
+                                        if (message.has_image())
+                                          call.event().Text("image_id", message.image());
+                                        call.Expect(kStreamPatience);
+                                        const bool written = writer->Write(message);
+                                        call.Expect(absl::InfiniteDuration());
+                                        return written ? absl::OkStatus() : CallerGone();
+                                      });
     });
   }
 
@@ -67,12 +106,36 @@ class SessionService final : public v1::SessionService::Service {
   grpc::Status CreateSession(ServerContext* context, const v1::CreateSessionRequest* request,
                              v1::CreateSessionResponse* response) override {
     return Handle(socket_, "CreateSession", context, [&](Rpc& call) {
-      call.event().Message("request", *request);
+      call.event().Message("request", WithoutValues(*request));
       const auto created = worker_.CreateSession(*request, call.deadline());
       if (created.ok()) *response = *created;
       call.About(request->task_id(), response->session_id());
       return created.status();
     });
+  }
+
+  grpc::Status Tunnel(ServerContext* context, TunnelStream* stream) override {
+    return Handle(socket_, "Tunnel", context,
+                  [&](Rpc& call) { return ServeTunnel(call, context, stream); });
+  }
+
+  grpc::Status SealSession(ServerContext* context, const v1::SealSessionRequest* request,
+                           v1::SealSessionResponse* response) override {
+    return Handle(socket_, "SealSession", context,
+                  [&](Rpc& call) { return Respond(call, ServeSeal(call, *request), response); });
+  }
+
+  grpc::Status ExportSnapshot(ServerContext* context, const v1::ExportSnapshotRequest* request,
+                              grpc::ServerWriter<v1::ExportSnapshotResponse>* writer) override {
+    return Handle(socket_, "ExportSnapshot", context, [&](Rpc& call) {
+      return ServeExportSnapshot(call, *request, SinkFor<v1::ExportSnapshotResponse>(writer));
+    });
+  }
+
+  grpc::Status ImportSnapshot(ServerContext* context, const v1::ImportSnapshotRequest* request,
+                              v1::ImportSnapshotResponse* /*response*/) override {
+    return Handle(socket_, "ImportSnapshot", context,
+                  [&](Rpc& call) { return ServeImportSnapshot(call, *request); });
   }
 
   grpc::Status ListSessions(ServerContext* context, const v1::ListSessionsRequest* /*request*/,
@@ -126,6 +189,8 @@ class SessionService final : public v1::SessionService::Service {
     return Handle(socket_, "SaveCheckpoint", context, [&](Rpc& call) -> absl::Status {
       v1::SaveCheckpointRequest request = *given;
       GB_ASSIGN_OR_RETURN(Session* const session, Begin(call, request));
+      GB_RETURN_IF_ERROR(
+          call.member()->stage().CheckSealed());  // Or it would hold what is installed.
       return Respond(call, session->SaveCheckpoint(request, call.deadline()), response);
     });
   }
@@ -239,6 +304,7 @@ class SessionService final : public v1::SessionService::Service {
     return Handle(socket_, name, context, [&](Rpc& call) -> absl::Status {
       GB_RETURN_IF_ERROR(call.Join(request.session_id()));
       call.event().Message("request", request);
+      UseWorkspacePaths(request, call.member()->shape());
       GB_RETURN_IF_ERROR(Complete(request, worker_.limits()));
       GB_ASSIGN_OR_RETURN(Session* const session, call.BeginExport());
       bool first = true;

@@ -232,6 +232,7 @@ class ToolService final : public v1::ToolService::Service {
     GB_RETURN_IF_ERROR(call.JoinAsTool(request.session_id()));
     request.DiscardUnknownFields();  // Padding would make it too large to record.
     call.event().Message("request", request);
+    UseWorkspacePaths(request, call.member()->shape());
     GB_RETURN_IF_ERROR(Complete(request, limits_));
     return call.Begin();
   }

@@ -72,6 +72,7 @@ std::string RenderExec(const std::vector<std::string>& argv, const v1::ExecRespo
   for (const int limit : response.limits_hit()) {
     if (limit == v1::LIMIT_MEMORY) text += "\n(a process was killed at the memory limit)";
     if (limit == v1::LIMIT_PIDS) text += "\n(a fork was refused at the process limit)";
+    if (limit == v1::LIMIT_LOG) text += "\n(the log file is full, and lacks the end)";
     if (limit == v1::LIMIT_DISK) text += "\n(the disk is full; delete some files)";
   }
   const size_t budget = kExecTextBytes - text.size() - 256;

@@ -23,6 +23,11 @@ SEEDS = {
     ],
     "ignore_rules": [b"a/b/c.log\n*.log\n!/a/**/[b-d].l?g\nbuild/\n\\#x\\ \r\n"],
     "paths": [b"/workspace/a/./b", b"/tmp//x", b"a\nb/../..\nb\n.GIT/x", b"1.5 GiB", b"1m30s"],
+    "proxy_traffic": [
+        b"\2" + bytes(12) + b"data",
+        b"GET http://user:password@host:81/path?query HTTP/1.1\r\n",
+        b"7 CONNECT a.org 443 403 - unlisted",
+    ],
     "tree_entries": [
         b"../a|100644 a\0" + BLOB + b"120000 l\0" + BLOB + b"|40000 d\0" + TREE,
         b"x export-ignore|100644 .gitattributes\0" + BLOB + b"160000 m\0" + BLOB,

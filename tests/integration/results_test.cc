@@ -23,8 +23,11 @@ TEST_CASE("Files move whole, and never from outside the workspace", "[files]") {
   CHECK(Must(box.Read("in")) == "hello\n");
   CheckError(box.Read("out"), Reason::kPathOutside, "/usr/bin/rg");
   CheckError(box.Write("up/x", ""), Reason::kPathOutside, "../../etc");
-  for (const char* path : {"../store/HEAD", "/store/HEAD", "/etc/passwd"})
+  for (const char* path : {"../store/HEAD", "/workspace/../store/HEAD"})
     CheckError(box.Read(path), Reason::kPathOutside, path);
+  // Other absolute paths are the image's, which has neither the baseline nor the toolbox.
+  for (const char* path : {"/store/HEAD", "/usr/bin/glovebox-toolbox"})
+    CheckError(box.Read(path), Reason::kPathNotFound, path);
   CheckError(box.Read("fifo"), Reason::kWrongFileType);
   CheckError(box.Write("fifo", "x"), Reason::kWrongFileType);
   CheckError(box.Read("absent"), Reason::kPathNotFound, "absent");

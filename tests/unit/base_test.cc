@@ -118,7 +118,7 @@ TEST_CASE("Frames survive a split at any byte", "[wire]") {
 
 TEST_CASE("A malformed or oversized frame is refused from its header", "[wire]") {
   for (const std::string& header :
-       {"\0\0\0\0\0"s, "\x0E\0\0\0\0"s, "\xFF\0\0\0\0"s, "\6\0\x40\0\1"s, "\6\xFF\xFF\xFF\xFF"s}) {
+       {"\0\0\0\0\0"s, "\x40\0\0\0\0"s, "\xFF\0\0\0\0"s, "\6\0\x40\0\1"s, "\6\xFF\xFF\xFF\xFF"s}) {
     wire::FrameReader reader;
     reader.Feed(header);
     CheckError(reader.Next(), Reason::kContainerFailed, "malformed");

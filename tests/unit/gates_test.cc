@@ -117,6 +117,8 @@ TEST_CASE("Fail closed: each fault of a container fails its own gate", "[gates]"
   flip("ipc-namespace", [&](Report& r) { r.set_ipc_namespace(own("ipc")); });
   flip("cgroup-namespace", [](Report& r) { r.clear_cgroup_namespace(); });
   flip("cgroup-namespace", [&](Report& r) { r.set_cgroup_namespace(own("cgroup")); });
+  flip("network", [](Report& r) { r.add_interfaces("eth0"); });
+  spec.open_network = true;
   flip(
       "network", [](Report& r) { r.add_interfaces("eth0"); }, "open-network");
   flip("open-files", [](Report& r) { r.set_open_files(1025); });

@@ -65,6 +65,11 @@ TEST_CASE("A fault in the configuration names its line and key", "[config]") {
           "5: `listen.agent` must differ");
   refused(Parse("", "[images]\nallow = ['python:3']\n"), "5: `images.allow` has 'python:3'");
   Must(Parse("waivers = ['unpinned-image']\n", "[images]\nallow = ['python:3']\n"));
+  const std::string entry = "[[images.allow]]\npin = 'sha256:" + std::string(64, 'a') + "'\n";
+  refused(Parse("", entry + "writable = ['/tmp/x']"), "6: `images.allow.writable` has '/tmp/x'");
+  refused(Parse("", entry + "env = {API_KEY = 'x'}"), "6: `images.allow.env` is refused");
+  refused(Parse("", entry + "shel = 'bash'"), "6: `images.allow.shel` is not a known key");
+  refused(Parse("", "[images]\nallow_prepare = true"), "5: `images.allow_prepare` needs");
   refused(server::ParseConfig("", "g.toml"), "1: `state_dir` must be set");
   refused(server::ParseConfig("\xFF\xFEs", "g.toml"), "1: the file is UTF-16");
 }

@@ -41,7 +41,8 @@ worker::WorkerSpec SpecForTests() {
           uint64_t{3} << 30U,
           2,
           uint64_t{48} << 20U,
-          absl::Minutes(45)};
+          absl::Minutes(45),
+          true};
 }
 
 Guest& Guest::Get() {

@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include "absl/strings/escaping.h"
+#include "backend/base/digest.h"
 #include "client/source/checkout.h"
 #include "client/worker/boot_disk.h"
 #include "tests/support/audit_log.h"
@@ -103,6 +104,48 @@ TEST_CASE("The image has a read-only root and no way to log in, and QEMU is conf
   CHECK_THAT(
       Must(ReadFile("/proc/" + guest.QemuPid() + "/status")),
       !Contains("Uid:\t0\t") && Contains("CapEff:\t0000000000000000") && Contains("Seccomp:\t2"));
+}
+
+TEST_CASE("A session in the VM is provisioned through the control plane's proxy", "[worker]") {
+  const client::Endpoint& endpoint = Guest::Get().worker().endpoint;
+  const TempFolder folder = Must(TempFolder::Create());
+  const std::string large = Noise(1 << 20);
+  Put(folder.path() + "/registry/large", large);
+  Put(folder.path() + "/token", "mirror-secret");
+  Put(folder.path() + "/recipe.toml.in", R"toml(commands = ["""python3 -c "
+import urllib.request as r
+r.urlretrieve('http://mirror.test/large', 'large')
+r.urlopen('https://unlisted.test')" 2> /dev/null; true"""]
+[[mirror]]
+name = "mirror.test"
+url = "http://127.0.0.1:PORT"
+credentials_file = "token")toml");
+  const ProcessResult result = Must(RunProcess({{"/usr/bin/python3",
+                                                 "-B",
+                                                 SourcePath("tests/projects/network.py"),
+                                                 "--host",
+                                                 folder.path(),
+                                                 BuildPath("bin/glovebox"),
+                                                 "run",
+                                                 "--address",
+                                                 endpoint.address,
+                                                 "--tls-dir",
+                                                 endpoint.tls_folder,
+                                                 "--task-id",
+                                                 kTask,
+                                                 "--image",
+                                                 Guest::Get().worker().images.at(0),
+                                                 "--empty",
+                                                 "--provision",
+                                                 folder.path() + "/recipe.toml",
+                                                 "--snapshots",
+                                                 folder.path() + "/s",
+                                                 "--",
+                                                 "sh",
+                                                 "-c",
+                                                 "sha256sum large; echo $https_proxy"}}));
+  CHECK_THAT(result.err, Contains("allow unlisted.test") && Contains("saved the snapshot"));
+  CHECK(result.out == Sha256Hex(large) + "  large\n\n");
 }
 
 TEST_CASE("doctor prints each gate and what it observed", "[worker]") {

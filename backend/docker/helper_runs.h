@@ -1,0 +1,27 @@
+// Commands of Glovebox's own, which are no job's: glovebox-init's helpers, and an image's set-up.
+#pragma once
+
+#include "backend/docker/launcher.h"
+
+namespace glovebox::docker {
+
+// Ignores all that it is told.
+std::shared_ptr<RunObserver> NoObserver();
+
+// One of the helpers of backend/init/helpers.h. Its output streams.
+Command HelperCommand(std::vector<std::string> words, absl::Duration timeout);
+
+using OutputSink = std::function<absl::Status(OutputChunk)>;
+// Passes on a streaming command's output. However this ends, the command has ended too.
+absl::StatusOr<v1::ExecResponse> Follow(Run& run, const OutputSink& sink, const Deadline& deadline);
+// Likewise, in a container that the caller then removes.
+absl::StatusOr<v1::ExecResponse> RunIn(Container& container, Command command,
+                                       const Options& options, const OutputSink& sink,
+                                       const Deadline& deadline);
+
+// Reading a file as a command sees it.
+Command ReadCommand(const v1::ReadFileRequest& request, absl::Duration timeout);
+absl::Status FollowRead(Run& run, const Deadline& deadline,
+                        const MessageSink<v1::ReadFileResponse>& sink);
+
+}  // namespace glovebox::docker

@@ -1,0 +1,111 @@
+#include "backend/docker/image_tools.h"
+
+#include "absl/strings/ascii.h"
+#include "backend/base/errors.h"
+#include "backend/base/escape.h"
+#include "backend/sandbox/settings.h"
+#include "backend/wire/guest.pb.h"
+
+namespace glovebox::docker {
+namespace {
+
+constexpr absl::Duration kHelperTimeout = absl::Minutes(5);
+
+struct Captured {
+  std::string out;
+  std::string err;
+
+  OutputSink Sink() {
+    return [this](const OutputChunk& chunk) {
+      (chunk.stream == Stream::kStdout ? out : err) += chunk.bytes;
+      return absl::OkStatus();
+    };
+  }
+};
+
+void Add(Findings& findings, bool problem, absl::string_view subject, absl::string_view observed,
+         absl::string_view fix) {
+  v1::ImageFinding& finding = findings.emplace_back();
+  finding.set_problem(problem);
+  finding.set_subject(Printable(subject.substr(0, 2000)));
+  finding.set_observed(Printable(observed.substr(0, 2000)));
+  finding.set_fix(Printable(fix.substr(0, 4000)));
+}
+
+absl::Status AddReport(const std::string& bytes, const Shape& shape, Findings& findings) {
+  wire::ImageReport report;
+  if (!report.ParseFromString(bytes) || report.findings_size() > 100) return Nonsense();
+  for (const wire::ImageReport::Finding& found : report.findings()) {
+    if (!found.moot_with_shell_init() || shape.settings.shell_init().empty())
+      Add(findings, found.problem(), found.subject(), found.observed(), found.fix());
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Findings> SurveyImage(Launcher& launcher, const Deadline& deadline) {
+  Findings findings;
+  GB_ASSIGN_OR_RETURN(const std::optional<engine::ImageInfo> info,
+                      launcher.engine().InspectImage(launcher.shape().image.id));
+  if (info && !info->entrypoint.empty()) {
+    Add(findings, false, "ENTRYPOINT", QuotedList(info->entrypoint) + " is never run",
+        "if it sets the environment up, give that as --shell-init");
+  }
+  if (info && !info->user.empty())
+    Add(findings, false, "USER", Quoted(info->user) + " is ignored; commands run as uid 65532",
+        "give --writable for each folder that they must write to");
+
+  GB_ASSIGN_OR_RETURN(const std::unique_ptr<Container> container, launcher.Launch(Role::kSurvey));
+  Captured output;
+  GB_ASSIGN_OR_RETURN(const v1::ExecResponse result,
+                      RunIn(*container, HelperCommand({"survey"}, kHelperTimeout),
+                            launcher.options(), output.Sink(), deadline));
+  if (result.exit_code() != 0) return Nonsense();
+  GB_RETURN_IF_ERROR(AddReport(output.out, launcher.shape(), findings));
+  return findings;
+}
+
+absl::StatusOr<Findings> TryImage(Session& session, const Deadline& deadline) {
+  const Shape& shape = session.shape();
+  Source nothing;
+  nothing.request.set_empty(true);
+  GB_RETURN_IF_ERROR(session.Bind(nothing, deadline).status());
+  Command command = HelperCommand({"trial", ShellOf(shape.settings)}, kHelperTimeout);
+  command.cwd = WorkspaceOf(shape.settings);
+  GB_ASSIGN_OR_RETURN(command.env, EnvironmentIn(shape, {}));
+  GB_ASSIGN_OR_RETURN(const std::shared_ptr<Run> run, session.Start(command, NoObserver()));
+  Captured output;
+  GB_ASSIGN_OR_RETURN(const v1::ExecResponse result, Follow(*run, output.Sink(), deadline));
+  Findings findings;
+  if (result.exit_code() == 0) {
+    GB_RETURN_IF_ERROR(AddReport(output.out, shape, findings));
+  } else {
+    Add(findings, true, "shell_init",
+        absl::StrCat("in an empty workspace it ends with ", result.exit_code(), ": ",
+                     absl::StripAsciiWhitespace(output.err)),
+        "correct it; `source` needs --shell bash, and a folder that is denied needs `glovebox "
+        "image prepare`");
+  }
+  return findings;
+}
+
+absl::StatusOr<Provider::Prepared> RunSetUp(Launcher& launcher, Command command,
+                                            const ByteSink& output, const Deadline& deadline) {
+  GB_ASSIGN_OR_RETURN(const std::unique_ptr<Container> container, launcher.Launch(Role::kSetUp));
+  Provider::Prepared prepared;
+  GB_ASSIGN_OR_RETURN(prepared.result,
+                      RunIn(
+                          *container, std::move(command), launcher.options(),
+                          [&](const OutputChunk& chunk) { return output(chunk.bytes); }, deadline));
+  if (prepared.result.exit_code() != 0) return prepared;
+  // Or the reaper would take any container of the new image for one of this session's.
+  const engine::Labels blank = {
+      {kSessionLabel, ""}, {kOwnerLabel, ""}, {kKindLabel, ""}, {kExpiresLabel, ""}};
+  GB_ASSIGN_OR_RETURN(prepared.image_id,
+                      launcher.engine().Commit(container->name, launcher.shape().image.id, blank,
+                                               deadline.Within(absl::Hours(1))));
+  return prepared;
+}
+
+}  // namespace glovebox::docker

@@ -1,0 +1,118 @@
+#include "backend/sandbox/settings.h"
+
+#include <cmath>
+
+#include "absl/strings/match.h"
+#include "backend/base/errors.h"
+#include "backend/base/escape.h"
+#include "backend/base/paths.h"
+
+namespace glovebox {
+namespace {
+
+bool Overlap(const std::string& a, const std::string& b) {
+  return (a + "/").starts_with(b + "/") || (b + "/").starts_with(a + "/");
+}
+
+absl::Status CheckMountPoint(const char* setting, const std::string& path,
+                             std::vector<std::string>& taken) {
+  const auto refuse = [&](const auto&... why) {
+    return Error(Reason::kBadRequest, setting, " has ", Quoted(path), ", which ", why...);
+  };
+  if (!path.starts_with('/') || !IsCleanRelativePath(path.substr(1)) || Printable(path) != path ||
+      path.size() > 1024)
+    return refuse("is not a plain absolute path; write one such as /opt/env");
+  for (const std::string& other : taken) {
+    if (Overlap(path, other)) return refuse("overlaps ", Quoted(other), "; name another folder");
+  }
+  taken.push_back(path);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+v1::ImageSettings MergeSettings(v1::ImageSettings base, const v1::ImageSettings& more) {
+  for (const auto& [name, value] : more.env()) {
+    auto& env = *base.mutable_env();
+    env[name] = name == "PATH" && env.count(name) != 0 ? ExpandPath(value, env[name]) : value;
+  }
+  if (!more.shell().empty()) base.set_shell(more.shell());
+  if (!more.shell_init().empty()) base.set_shell_init(more.shell_init());
+  const auto trimmed = [](std::string path) {
+    if (path.size() > 1 && path.ends_with('/')) path.pop_back();
+    return path;
+  };
+  if (!more.workspace().empty()) base.set_workspace(trimmed(more.workspace()));
+  for (const std::string& path : more.writable()) {
+    if (std::count(base.writable().begin(), base.writable().end(), trimmed(path)) == 0)
+      base.add_writable(trimmed(path));
+  }
+  return base;
+}
+
+absl::Status CheckSettings(const v1::ImageSettings& settings) {
+  if (settings.ByteSizeLong() > size_t{64} * 1024)
+    return Error(Reason::kBadRequest,
+                 "shell_init and env come to more than 64 KiB; put them in a file");
+  for (const auto& [name, value] : settings.env()) {
+    if (const absl::Status status = CheckSessionVariable(name, value); !status.ok())
+      return Error(Reason::kVariableRefused, "env is refused: ", status.message());
+  }
+  if (absl::StrContains(settings.shell() + settings.shell_init(), '\0') ||
+      absl::StrContains(settings.shell(), ' '))
+    return Error(Reason::kBadRequest,
+                 "shell must be one program, such as bash, and shell_init have no NUL");
+  if (settings.writable_size() > kMostCopies)
+    return Error(Reason::kBadRequest, "writable has more than ", kMostCopies,
+                 " folders; name one above several");
+  std::vector<std::string> taken = {kWorkspacePath, kHomePath,    kTmpPath,      kInitPath,
+                                    "/dev",         "/etc/hosts", "/etc/passwd", "/etc/group",
+                                    "/proc",        "/run",       "/sys"};
+  if (WorkspaceOf(settings) != kWorkspacePath)
+    GB_RETURN_IF_ERROR(CheckMountPoint("workspace", settings.workspace(), taken));
+  for (const std::string& path : settings.writable())
+    GB_RETURN_IF_ERROR(CheckMountPoint("writable", path, taken));
+  return absl::OkStatus();
+}
+
+std::string WorkspaceOf(const v1::ImageSettings& settings) {
+  return settings.workspace().empty() ? kWorkspacePath : settings.workspace();
+}
+
+std::string ShellOf(const v1::ImageSettings& settings) {
+  return settings.shell().empty() ? "sh" : settings.shell();
+}
+
+absl::StatusOr<std::vector<std::string>> EnvironmentIn(const Shape& shape,
+                                                       const Variables& requested, bool proxied) {
+  // Programs count the host's CPUs, and would start a thread for each. `nproc` obeys the first.
+  Variables defaults;
+  for (const char* name :
+       {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS",
+        "RAYON_NUM_THREADS", "GOMAXPROCS", "CARGO_BUILD_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL",
+        "PYTEST_XDIST_AUTO_NUM_WORKERS", "PYTHON_CPU_COUNT"}) {
+    defaults[name] = absl::StrCat(std::ceil(shape.resources.cpus()));
+  }
+  Variables session(shape.settings.env().begin(), shape.settings.env().end());
+  if (proxied) {
+    for (const char* name : {"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"})
+      session[name] = absl::StrCat("http://127.0.0.1:", kProxyPort);
+    session["NO_PROXY"] = session["no_proxy"] = "localhost,127.0.0.1";
+  }
+  return CommandEnvironment(shape.image.env, requested, defaults, session);
+}
+
+std::vector<std::string> AfterShellInit(const v1::ImageSettings& settings,
+                                        std::vector<std::string> argv) {
+  if (settings.shell_init().empty()) return argv;
+  // In a function, or a script that it sources would take the command's words for its own.
+  const std::string script = absl::StrCat("glovebox_init() {\n", settings.shell_init(),
+                                          "\n}\nglovebox_folder=$PWD\n"
+                                          "glovebox_init < /dev/null >&2 || { echo \"glovebox: the "
+                                          "image's shell_init failed\" >&2; exit 126; }\n"
+                                          "cd \"$glovebox_folder\" && exec \"$@\"");
+  argv.insert(argv.begin(), {ShellOf(settings), "-c", script, ShellOf(settings)});
+  return argv;
+}
+
+}  // namespace glovebox

@@ -1,0 +1,54 @@
+#include "backend/toolbox/disk_walk.h"
+
+#include "backend/base/errors.h"
+
+namespace glovebox::toolbox {
+
+absl::Status CopyFailed(archive* handle, const std::string& shown) {
+  const int error = archive_errno(handle);
+  const char* advice = error == EACCES ? "; make it readable with `chmod u+rX`, or delete it" : "";
+  return Error(error == ENOSPC ? Reason::kDiskFull : Reason::kPathNotAccessible, "cannot copy ",
+               Quoted(shown), " (", repo::ArchiveError(handle), ")",
+               error == ENOSPC ? "; close a session, or delete files" : advice);
+}
+
+absl::Status WalkDisk(const std::string& top, const DiskVisitor& visit) {
+  const repo::ArchivePtr in(archive_read_disk_new(), archive_read_free);
+  archive_read_disk_set_symlink_physical(in.get());
+  archive_read_disk_set_behavior(
+      in.get(), ARCHIVE_READDISK_NO_XATTR | ARCHIVE_READDISK_NO_ACL | ARCHIVE_READDISK_NO_FFLAGS);
+  if (archive_read_disk_open(in.get(), top.c_str()) != ARCHIVE_OK) return CopyFailed(in.get(), top);
+  const repo::ArchiveEntryPtr entry(archive_entry_new(), archive_entry_free);
+  for (std::string path = top;;) {
+    archive_entry_clear(entry.get());
+    const int found = archive_read_next_header2(in.get(), entry.get());
+    if (found == ARCHIVE_EOF) return absl::OkStatus();
+    if (found != ARCHIVE_OK) return CopyFailed(in.get(), path);
+    archive_read_disk_descend(in.get());
+    path = archive_entry_pathname(entry.get());
+    const mode_t type = archive_entry_filetype(entry.get());
+    if (type != AE_IFREG && type != AE_IFDIR && type != AE_IFLNK) continue;
+    archive_entry_set_perm(entry.get(), archive_entry_perm(entry.get()) & 0777U);
+    const size_t start = path.find_first_not_of('/', top.size());
+    GB_RETURN_IF_ERROR(visit(path.substr(std::min(start, path.size())), entry.get(), in.get()));
+  }
+}
+
+absl::Status WriteToDisk(archive* reader, archive_entry* entry, archive* disk,
+                         const std::string& shown) {
+  if (archive_write_header(disk, entry) != ARCHIVE_OK) return CopyFailed(disk, shown);
+  while (archive_entry_filetype(entry) == AE_IFREG && archive_entry_size(entry) > 0) {
+    const void* block = nullptr;
+    size_t size = 0;
+    la_int64_t offset = 0;
+    const int read = archive_read_data_block(reader, &block, &size, &offset);
+    if (read == ARCHIVE_EOF) break;
+    if (read != ARCHIVE_OK) return CopyFailed(reader, shown);
+    if (size != 0 && archive_write_data_block(disk, block, size, offset) < 0)
+      return CopyFailed(disk, shown);
+  }
+  return archive_write_finish_entry(disk) == ARCHIVE_OK ? absl::OkStatus()
+                                                        : CopyFailed(disk, shown);
+}
+
+}  // namespace glovebox::toolbox

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+
+#include "backend/toolbox/snapshots.h"
+
+namespace glovebox::toolbox {
+
+// The calls that need all of a session's volumes, which only the import role has. Not thread-safe.
+class Importer {
+ public:
+  // `baseline` must outlive it.
+  explicit Importer(Baseline& baseline) : baseline_(baseline) {}
+
+  absl::Status Unpack(const wire::ArchivePart& part);
+  absl::Status Fork(const v1::Fork& fork);
+  absl::StatusOr<Download> Export(uint64_t max_bytes);
+
+ private:
+  absl::StatusOr<UnpackPlan> PlanFor(const wire::ArchivePart& part);
+
+  Baseline& baseline_;
+  std::optional<Unpacker> unpacker_;
+};
+
+}  // namespace glovebox::toolbox

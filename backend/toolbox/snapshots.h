@@ -1,0 +1,25 @@
+// Snapshots of what provisioning installed, as docs/formats.md specifies them. `baseline` must be
+// loaded, and no command may run meanwhile.
+#pragma once
+
+#include "backend/toolbox/baseline.h"
+#include "backend/toolbox/files.h"
+#include "backend/toolbox/unpacker.h"
+
+namespace glovebox::toolbox {
+
+// Where a session's writable folders are.
+struct Volumes {
+  std::string workspace;
+  std::string home;
+  std::vector<std::string> copies;
+};
+
+absl::StatusOr<Download> ExportSnapshot(Baseline& baseline, const Volumes& volumes,
+                                        uint64_t max_bytes);
+
+// Deletes what a snapshot replaces, and returns how to unpack it. Tracked paths stay as they are.
+absl::StatusOr<UnpackPlan> PlanImport(Baseline& baseline, const Volumes& volumes,
+                                      uint64_t max_bytes);
+
+}  // namespace glovebox::toolbox

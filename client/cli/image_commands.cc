@@ -1,0 +1,140 @@
+// Subcommands that add, check and prepare images.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
+#include "backend/base/errors.h"
+#include "backend/base/escape.h"
+#include "backend/base/proto_time.h"
+#include "client/cli/flags.h"
+#include "client/cli/interrupts.h"
+#include "client/cli/subcommands.h"
+#include "client/cli/terminal.h"
+#include "client/source/image_archive.h"
+
+namespace glovebox::cli {
+namespace {
+
+absl::StatusOr<int> Add(Invocation& in) {
+  GB_ASSIGN_OR_RETURN(const auto arguments, in.Parse(1, 1));
+  GB_ASSIGN_OR_RETURN(const Fd file, OpenInput(arguments[0]));
+  GB_ASSIGN_OR_RETURN(const auto client, in.Connect());
+  GB_ASSIGN_OR_RETURN(const v1::GetCapabilitiesResponse status, client->GetCapabilities());
+  if (!status.serving()) return Error(Reason::kGateFailed, status.problem());
+  GB_ASSIGN_OR_RETURN(const v1::AddImageResponse added, client->AddImage([&](const ByteSink& sink) {
+    return client::StreamImageArchive(file.get(), status.platform(), sink);
+  }));
+  return in.json() ? PrintJson(added) : Print(added.image() + "\n");
+}
+
+absl::StatusOr<std::string> ParseImage(Invocation& in) {
+  GB_ASSIGN_OR_RETURN(const auto arguments, in.Parse(0, 1));
+  GB_RETURN_IF_ERROR(CheckUtf8(arguments));
+  const char* usual = std::getenv("GLOVEBOX_IMAGE");
+  if (arguments.empty()) return LossyUtf8(usual != nullptr ? usual : "");
+  if (arguments[0].empty()) return in.UsageError("an argument is empty");
+  return arguments[0];
+}
+
+absl::StatusOr<int> Check(Invocation& in) {
+  SettingsFlags settings(in, "--env");
+  v1::CheckImageRequest request;
+  GB_ASSIGN_OR_RETURN(*request.mutable_image(), ParseImage(in));
+  GB_ASSIGN_OR_RETURN(*request.mutable_settings(), settings.Settings());
+  GB_ASSIGN_OR_RETURN(const auto client, in.Connect());
+  GB_ASSIGN_OR_RETURN(const v1::CheckImageResponse checked, client->CheckImage(request));
+  if (in.json()) return PrintJson(checked);
+  std::string text;
+  int problems = 0;
+  for (const v1::ImageFinding& finding : checked.findings()) {
+    problems += finding.problem() ? 1 : 0;
+    absl::StrAppendFormat(&text, "%-8s %s: %s\n", finding.problem() ? "PROBLEM" : "note",
+                          Printable(finding.subject()), Printable(finding.observed()));
+    if (!finding.fix().empty()) absl::StrAppend(&text, "         ", Printable(finding.fix()), "\n");
+  }
+  GB_RETURN_IF_ERROR(Print(text).status());
+  return problems == 0 ? 0 : 1;
+}
+
+absl::StatusOr<std::string> ReadScript(const std::string& path) {
+  GB_ASSIGN_OR_RETURN(const Fd file, OpenInput(path));
+  GB_ASSIGN_OR_RETURN(const std::string text, ReadAll(file.get(), size_t{120} * 1024));
+  if (!IsUtf8(text))
+    return Error(Reason::kBadRequest, Quoted(path), " is not UTF-8; save it as that");
+  return "set -e\n" +
+         absl::StrReplaceAll(absl::StripPrefix(text, "\xEF\xBB\xBF"), {{"\r\n", "\n"}});
+}
+
+absl::StatusOr<int> Prepare(Invocation& in) {
+  std::string script;
+  std::string output;
+  absl::Duration timeout;
+  in.Text("--script", "FILE", script,
+          "In place of ARGV: run this with the image's shell, until a line fails");
+  in.Text("--output", "OUT.tar", output, "Also save the new image, as for `worker start --image`");
+  in.Duration("--timeout", timeout, "Kill the command after this long");
+  in.MayOmitCommand();
+  v1::PrepareImageRequest request;
+  GB_ASSIGN_OR_RETURN(*request.mutable_image(), ParseImage(in));
+  if (script.empty() == in.argv().empty())
+    return in.UsageError("give either --script, or a command after --");
+  GB_RETURN_IF_ERROR(CheckUtf8(in.argv()));
+  request.mutable_argv()->Add(in.argv().begin(), in.argv().end());
+  *request.mutable_timeout() = ToProto(timeout);
+  if (!script.empty()) {
+    GB_ASSIGN_OR_RETURN(*request.mutable_script(), ReadScript(script));
+  }
+  Interrupts interrupts;
+  GB_ASSIGN_OR_RETURN(const auto client, in.Connect());
+  const auto watch = interrupts.Cancel(*client);
+  Fd file;
+  if (!output.empty()) {
+    GB_ASSIGN_OR_RETURN(file, Open(output, O_WRONLY | O_CREAT | O_EXCL, 0666));
+  }
+  absl::Cleanup discard = [&] { unlink(output.c_str()); };
+  const ByteSink save = [&](absl::string_view part) { return WriteAll(file.get(), part); };
+  SandboxOutput shown(STDERR_FILENO, false);
+  GB_ASSIGN_OR_RETURN(const client::PreparedImage prepared,
+                      client->PrepareImage(request, shown.sink(), file.valid() ? save : nullptr));
+  if (const int status = Report(prepared.result); status != 0) {
+    Note(absl::StrCat("the command failed with ", status, ", so no image was made"));
+    return status;
+  }
+  std::move(discard).Cancel();
+  return Print(in.json() ? R"({"image":")" + prepared.image + "\"}\n" : prepared.image + "\n");
+}
+
+}  // namespace
+
+const Subcommand kImageAdd = {"image add", "ARCHIVE",
+                              "Load, check and allow an image, and print its pin", R"(
+ARCHIVE is from `docker save`, or an OCI archive; it may be compressed, and - is stdin. The daemon's
+configuration must set images.allow_add. An image with volumes or secret-like variables is refused.
+
+  export GLOVEBOX_IMAGE=$(docker save python:3.12 | glovebox image add -)
+)",
+                              Add};
+
+const Subcommand kImageCheck = {"image check", "[PIN]",
+                                "Say what would keep commands from working in an image", R"(
+It tries the image with its allowlist entry's settings and those given here, and exits with 1 if it
+finds a problem. PIN defaults to $GLOVEBOX_IMAGE.
+)",
+                                Check};
+
+const Subcommand kImagePrepare = {"image prepare",
+                                  "[PIN] -- ARGV...",
+                                  "Run your own set-up in an image, and print the new image's pin",
+                                  R"(
+The command runs as the container's root, with no network, so it must be yours and not the
+repository's. The daemon's configuration must set images.allow_prepare. The exit status is as for `exec`.
+
+  GLOVEBOX_IMAGE=$(glovebox image prepare -- chmod a+rX /root)
+)",
+                                  Prepare,
+                                  true};
+
+}  // namespace glovebox::cli

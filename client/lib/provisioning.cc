@@ -1,0 +1,110 @@
+// The client's calls about images and the provisioning stage.
+#include "absl/strings/strip.h"
+#include "backend/base/digest.h"
+#include "client/lib/calls.h"
+
+namespace glovebox::client {
+namespace {
+
+// No daemon has cause to send more.
+constexpr uint64_t kMaxSnapshotBytes = 64 * kGiB;
+constexpr uint64_t kMaxImageBytes = 256 * kGiB;
+
+template <typename Call>
+class GrpcTunnel : public TunnelCall {
+ public:
+  template <typename Connection>
+  explicit GrpcTunnel(Connection& connection)
+      : call_(connection), stream_(connection.sessions->Tunnel(call_.context())) {}
+
+  bool Write(const v1::TunnelRequest& message) override { return stream_->Write(message); }
+  void WritesDone() override { stream_->WritesDone(); }
+  bool Read(v1::TunnelResponse& message) override { return stream_->Read(&message); }
+  void Cancel() override { call_.context()->TryCancel(); }
+  absl::Status Finish() override { return call_.Translate(stream_->Finish()); }
+
+ private:
+  Call call_;
+  std::unique_ptr<grpc::ClientReaderWriter<v1::TunnelRequest, v1::TunnelResponse>> stream_;
+};
+
+}  // namespace
+
+absl::StatusOr<v1::CheckImageResponse> Client::CheckImage(const v1::CheckImageRequest& request) {
+  return Unary(Connection::Call(*connection_), *connection_->sessions,
+               &v1::SessionService::Stub::CheckImage, request);
+}
+
+absl::StatusOr<PreparedImage> Client::PrepareImage(v1::PrepareImageRequest request,
+                                                   const ByteSink& output,
+                                                   const ByteSink& archive) {
+  request.set_save(archive != nullptr);
+  Connection::Call call(*connection_);
+  const auto reader = connection_->sessions->PrepareImage(call.context(), request);
+  std::optional<PreparedImage> prepared;
+  uint64_t bytes = 0;
+  absl::Status failure;
+  for (v1::PrepareImageResponse message; failure.ok() && reader->Read(&message);) {
+    if (message.has_output()) failure = output(message.output());
+    if (message.has_result()) prepared = {message.result(), ""};
+    if (message.has_image() && prepared) prepared->image = message.image();
+    if (message.has_archive() && archive) failure = archive(message.archive());
+    if ((bytes += message.ByteSizeLong()) > kMaxImageBytes)
+      failure = BadReply("too large an image");
+  }
+  if (!failure.ok()) call.context()->TryCancel();
+  failure.Update(call.Translate(reader->Finish()));
+  GB_RETURN_IF_ERROR(failure);
+  if (!prepared || (prepared->result.exit_code() == 0 &&
+                    !IsHex(absl::StripPrefix(prepared->image, "sha256:"), 64)))
+    return BadReply("no result, or a malformed pin");
+  return *prepared;
+}
+
+absl::StatusOr<std::unique_ptr<TunnelCall>> Client::OpenTunnel(const std::string& session_id) {
+  std::unique_ptr<TunnelCall> tunnel = std::make_unique<GrpcTunnel<Connection::Call>>(*connection_);
+  v1::TunnelRequest first;
+  first.set_session_id(session_id);
+  if (v1::TunnelResponse ready; tunnel->Write(first) && tunnel->Read(ready)) return tunnel;
+  GB_RETURN_IF_ERROR(tunnel->Finish());
+  return BadReply("no response");
+}
+
+absl::StatusOr<v1::SealSessionResponse> Client::SealSession(const std::string& session_id,
+                                                            bool revert_tracked) {
+  v1::SealSessionRequest request;
+  request.set_session_id(session_id);
+  request.set_revert_tracked(revert_tracked);
+  return Unary(Connection::Call(*connection_), *connection_->sessions,
+               &v1::SessionService::Stub::SealSession, request);
+}
+
+absl::StatusOr<std::string> Client::ExportSnapshot(const std::string& session_id,
+                                                   const ByteSink& sink) {
+  v1::ExportSnapshotRequest request;
+  request.set_session_id(session_id);
+  Connection::Call call(*connection_);
+  Sha256 hash;
+  GB_RETURN_IF_ERROR(Download(call, *connection_->sessions->ExportSnapshot(call.context(), request),
+                              &v1::ExportSnapshotResponse::mutable_snapshot, kMaxSnapshotBytes,
+                              [&](absl::string_view part) {
+                                hash.Add(part);
+                                return sink(part);
+                              })
+                         .status());
+  return hash.Finish();
+}
+
+absl::Status Client::ImportSnapshot(const std::string& session_id, const Producer& snapshot,
+                                    const std::string& sha256) {
+  GB_ASSIGN_OR_RETURN(const v1::UploadSourceResponse upload, UploadSource(snapshot));
+  v1::ImportSnapshotRequest request;
+  request.set_session_id(session_id);
+  request.set_source_id(upload.source_id());
+  request.set_sha256(sha256);
+  return Unary(Connection::Call(*connection_), *connection_->sessions,
+               &v1::SessionService::Stub::ImportSnapshot, request)
+      .status();
+}
+
+}  // namespace glovebox::client

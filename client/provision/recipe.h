@@ -1,0 +1,33 @@
+// How to install a project's dependencies. docs/provisioning.md lists the keys. A recipe is the
+// operator's, and trusted: never take one from the repository.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "client/proxy/policy.h"
+
+namespace glovebox::provision {
+
+struct Recipe {
+  // Shell code. `commands` have the proxy, and a snapshot stands in for them; `build` always runs.
+  std::vector<std::string> commands;
+  std::vector<std::string> build = {};
+  std::map<std::string, std::string> env = {};  // For the whole session.
+  absl::Duration timeout = {};                  // For each. Default: the session's.
+  bool revert_tracked = false;
+  proxy::Policy policy = {};
+  // Why a mirror's credentials cannot be had. It matters only if the commands must run.
+  absl::Status credentials = {};
+
+  // For the snapshot's key: more patterns than the usual lockfiles', and the repository's name.
+  std::vector<std::string> inputs = {};
+  std::string repository = {};
+};
+
+// An error starts with "`file_name`:LINE:". A relative path in it starts from that file's folder.
+absl::StatusOr<Recipe> ParseRecipe(absl::string_view text, const std::string& file_name);
+
+}  // namespace glovebox::provision

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "client/provision/recipe.h"
+#include "client/source/checkout.h"
+
+namespace glovebox::provision {
+
+// A digest of all that decides what the recipe's commands install in `session`, as docs/formats.md
+// specifies it. `checkout` is what the session was made from, and has no folder if that was not on
+// this machine. The key is computed here, so that no worker can choose whose snapshot it replaces.
+absl::StatusOr<std::string> SnapshotKey(const Recipe& recipe, const client::Checkout& checkout,
+                                        const v1::CreateSessionResponse& session);
+
+}  // namespace glovebox::provision

@@ -1,0 +1,46 @@
+// What provisioning's commands may reach.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/strings/string_view.h"
+#include "backend/base/status.h"
+
+namespace glovebox::proxy {
+
+// A public host. With a leading dot, also all below it.
+struct Allowed {
+  std::string host;
+  uint16_t port = 443;
+};
+
+// "pypi.org", "*.npmjs.org", "example.org:80" or "https://pypi.org/". Refuses an IP address.
+absl::StatusOr<Allowed> ParseAllowed(absl::string_view text);
+
+// A registry of the operator's own, which may be private. Commands can only read from it, as
+// http://NAME/, and the proxy adds the TLS and the credentials.
+struct Mirror {
+  std::string name;
+  std::string host;
+  uint16_t port = 0;
+  bool tls = false;
+  std::string authorization = {};  // The header's value.
+  std::string ca = {};             // PEM. Default: the system's.
+};
+
+// `url` is http[s]://HOST[:PORT]. `name` defaults to its host.
+absl::StatusOr<Mirror> ParseMirror(absl::string_view url, absl::string_view name);
+// Of "USER:PASSWORD", a token, or a whole value such as "Bearer TOKEN". No error shows any of it.
+absl::StatusOr<std::string> AuthorizationFor(absl::string_view credentials);
+
+struct Policy {
+  std::vector<Allowed> allowed;
+  std::vector<Mirror> mirrors = {};
+  std::vector<std::string> nameservers = {};  // IP addresses. Default: the system's.
+};
+
+bool IsIpAddress(absl::string_view text);
+
+}  // namespace glovebox::proxy

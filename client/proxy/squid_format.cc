@@ -1,0 +1,140 @@
+#include "client/proxy/squid_format.h"
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/substitute.h"
+#include "backend/base/escape.h"
+
+namespace glovebox::proxy {
+namespace {
+
+// The address check and the connection each look a name up, and a hostile name server could answer
+// them differently. So a first answer is kept for longer than the proxy lives, and a failed lookup
+// is a denial, not a reason to try again.
+constexpr char kGeneral[] = R"(
+http_port 127.0.0.1:$0 require-proxy-header
+proxy_protocol_access allow localhost
+visible_hostname glovebox-proxy
+pid_filename none
+netdb_filename none
+mime_table /dev/null
+cache_log /dev/null
+logfile_rotate 0
+logformat glovebox %>p %#rm %'>rd %>rP %>Hs %<a %{why}note
+access_log stdio:/proc/self/fd/1 glovebox
+shutdown_lifetime 0 seconds
+max_filedescriptors 2048
+pinger_enable off
+cache deny all
+cache_mem 0 MB
+cachemgr_passwd disable all
+email_err_data off
+forwarded_for delete
+via off
+httpd_suppress_version_string on
+positive_dns_ttl 60 days
+negative_dns_ttl 30 days
+ipcache_size 200000
+
+acl relay_from src $1
+acl relay_to localip $2
+acl web proto HTTP
+acl reads method GET HEAD
+acl resolves dst 1.0.0.0-223.255.255.255 2000::/3
+acl private dst 0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12
+acl private dst 192.0.0.0/24 192.168.0.0/16 198.18.0.0/15 224.0.0.0/3
+acl private dst ::/128 ::1/128 64:ff9b::/32 2001::/32 2002::/16 fc00::/7 fe80::/9 ff00::/8
+acl why_protocol annotate_transaction why=protocol
+acl why_mirror annotate_transaction why=mirror
+acl why_unlisted annotate_transaction why=unlisted
+acl why_unresolved annotate_transaction why=unresolved
+acl why_private annotate_transaction why=private
+
+http_access deny !relay_from
+http_access deny !relay_to
+http_access deny manager why_protocol
+http_access deny !CONNECT !web why_protocol
+)";
+
+constexpr char kMirror[] = R"(
+acl $0 dstdomain -n $1
+cache_peer $2 parent $3 0 name=$0 originserver no-query no-digest no-netdb-exchange connect-fail-limit=1000 forceddomain=$4
+cache_peer_access $0 allow $0
+cache_peer_access $0 deny all
+never_direct allow $0
+http_access allow $0 reads
+http_access deny $0 why_mirror
+)";
+
+// Names come first, because looking up any other would carry data out through DNS.
+constexpr char kPublic[] = R"(
+http_access deny !listed why_unlisted
+http_access deny private why_private
+http_access deny !resolves why_unresolved
+http_access allow all
+)";
+
+std::string Denial(absl::string_view why, const v1::ProxyRecord& record) {
+  if (why == "protocol") return "only HTTP and CONNECT are served";
+  if (why == "mirror") return "a mirror only takes GET and HEAD, as http://" + record.host() + "/";
+  if (why == "private")
+    return "it resolves to a private, loopback or link-local address; if it is yours, make it a "
+           "mirror";
+  if (why == "unresolved")
+    return "its name does not resolve; check the name, and this machine's DNS";
+  if (IsIpAddress(record.host())) return "it is an IP address; use a host's name, and allow that";
+  const std::string entry =
+      record.port() == 443 ? record.host() : absl::StrCat(record.host(), ":", record.port());
+  return "it is not listed; to permit it, allow " + entry;
+}
+
+}  // namespace
+
+std::string SquidConfiguration(const Policy& policy, const SquidSettings& settings) {
+  std::string text =
+      absl::Substitute(kGeneral, settings.port, settings.secret_from, settings.secret_to);
+  if (!policy.nameservers.empty())
+    absl::StrAppend(&text, "dns_nameservers ", absl::StrJoin(policy.nameservers, " "), "\n");
+  for (size_t i = 0; i < policy.mirrors.size(); ++i) {
+    const Mirror& mirror = policy.mirrors[i];
+    const std::string id = absl::StrCat("mirror", i);
+    const bool usual_port = mirror.port == (mirror.tls ? 443 : 80);
+    absl::SubstituteAndAppend(
+        &text, kMirror, id, mirror.name, mirror.tls ? "127.0.0.1" : mirror.host,
+        mirror.tls ? settings.uplink_ports.at(i) : mirror.port,
+        usual_port ? mirror.host : absl::StrCat(mirror.host, ":", mirror.port));
+    if (mirror.authorization.empty()) continue;
+    absl::SubstituteAndAppend(
+        &text,
+        "request_header_access Authorization deny $0\nrequest_header_add Authorization \"$1\" $0\n",
+        id, mirror.authorization);
+  }
+  for (size_t i = 0; i < policy.allowed.size(); ++i) {
+    absl::SubstituteAndAppend(
+        &text, "acl host$0 dstdomain -n $1\nacl port$0 port $2\nacl listed all-of host$0 port$0\n",
+        i, policy.allowed[i].host, policy.allowed[i].port);
+  }
+  return text + (policy.allowed.empty() ? "http_access deny all why_unlisted\n" : kPublic);
+}
+
+std::optional<v1::ProxyRecord> ParseLogLine(absl::string_view line) {
+  const std::vector<absl::string_view> words = absl::StrSplit(line, ' ');
+  if (words.size() != 7 || words[2] == "-" || words[2].empty()) return std::nullopt;
+  const auto number = [](absl::string_view word) {
+    uint32_t value = 0;
+    return absl::SimpleAtoi(word, &value) ? value : 0;
+  };
+  v1::ProxyRecord record;
+  record.set_connection(number(words[0]));
+  record.set_method(Printable(words[1].substr(0, 32)));
+  record.set_host(Printable(words[2].substr(0, 256)));
+  record.set_port(number(words[3]));
+  record.set_http_status(number(words[4]));
+  if (words[5] != "-") record.set_address(Printable(words[5].substr(0, 64)));
+  if (words[6] != "-") record.set_denial(Denial(words[6], record));
+  return record;
+}
+
+}  // namespace glovebox::proxy

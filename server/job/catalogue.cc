@@ -1,0 +1,168 @@
+#include "server/job/catalogue.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "backend/base/errors.h"
+#include "backend/base/escape.h"
+#include "backend/base/paths.h"
+#include "backend/sandbox/settings.h"
+#include "server/job/requests.h"
+
+namespace glovebox::server {
+
+std::vector<std::string> Catalogue::Allowlist() const {
+  std::set<std::string> images(policy_.images.begin(), policy_.images.end());
+  // Turning the permission off also withdraws what was added under it.
+  if (policy_.allow_image_add) {
+    state_.Read(
+        [&](const state::State& now) { images.insert(now.images().begin(), now.images().end()); });
+  }
+  return {images.begin(), images.end()};
+}
+
+absl::StatusOr<std::string> Catalogue::Choose(const std::string& requested) const {
+  const std::vector<std::string> allowed = Allowlist();
+  if (requested.empty() && allowed.size() == 1) return allowed[0];
+  if (std::count(allowed.begin(), allowed.end(), requested) != 0) return requested;
+  return Error(Reason::kImageNotAllowed,
+               requested.empty() ? "no image is named"
+                                 : "the image " + Quoted(requested) + " is not allowed",
+               "; name a pin that `glovebox status` lists, or add one with `glovebox image add`");
+}
+
+v1::ImageSettings Catalogue::SettingsOf(const std::string& entry) const {
+  if (policy_.image_settings.contains(entry)) return policy_.image_settings.at(entry);
+  return state_.Read([&](const state::State& now) {
+    const auto found = now.image_settings().find(entry);
+    return found != now.image_settings().end() ? found->second : v1::ImageSettings();
+  });
+}
+
+absl::StatusOr<Shape> Catalogue::ShapeFor(const std::string& entry,
+                                          const v1::CreateSessionRequest& request,
+                                          int64_t cpu_count) const {
+  Shape shape;
+  // A fork's request has all of its parent's.
+  shape.settings = MergeSettings(request.has_fork() ? v1::ImageSettings() : SettingsOf(entry),
+                                 request.settings());
+  if (!request.from_image().empty()) {
+    v1::ImageSettings in_place;
+    in_place.set_workspace(request.from_image());
+    shape.settings = MergeSettings(shape.settings, in_place);
+  }
+  GB_RETURN_IF_ERROR(CheckSettings(shape.settings));
+  shape.open_network = request.open_network();
+  if (shape.open_network && !policy_.waivers.Has(Waiver::kOpenNetwork)) {
+    return Error(Reason::kNetworkNotAllowed,
+                 "plain egress needs the waiver \"open-network\" in the daemon's configuration; "
+                 "install what the project needs with --provision instead");
+  }
+  GB_ASSIGN_OR_RETURN(shape.resources,
+                      ResolveResources(request.resources(), policy_.limits, cpu_count));
+  GB_ASSIGN_OR_RETURN(shape.timeout,
+                      ResolveTime(request.timeout(), Bound::kTimeout, policy_.limits));
+  GB_ASSIGN_OR_RETURN(shape.image, provider_.ResolveImage(entry, request.platform()));
+  return shape;
+}
+
+absl::Status Catalogue::Allow(const std::string& image_id, const v1::ImageSettings& settings) {
+  GB_RETURN_IF_ERROR(state_.Change([&](state::State& state) {
+    if (std::count(state.images().begin(), state.images().end(), image_id) == 0)
+      state.add_images(image_id);
+    if (settings.ByteSizeLong() != 0) (*state.mutable_image_settings())[image_id] = settings;
+  }));
+  spdlog::info("allowed the image {}", image_id);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::AddImageResponse> Catalogue::Add(const ByteSource& archive,
+                                                    const Deadline& deadline) {
+  if (!policy_.allow_image_add) {
+    return Error(Reason::kImageAddDisabled,
+                 "this daemon takes no new images; set images.allow_add ",
+                 "in its configuration, or load the image and list it in images.allow");
+  }
+  const int64_t most = policy_.limits.Get(Bound::kImage);
+  int64_t size = 0;
+  const ByteSource bounded = [&]() -> absl::StatusOr<std::string> {
+    GB_ASSIGN_OR_RETURN(std::string part, archive());
+    size += static_cast<int64_t>(part.size());
+    if (size <= most) return part;
+    return Error(Reason::kTooLarge, "the archive is larger than ", FormatBound(Bound::kImage, most),
+                 "; raise the limit `image` in the daemon's configuration");
+  };
+  GB_ASSIGN_OR_RETURN(const Image image, provider_.AddImage(bounded, deadline));
+  GB_RETURN_IF_ERROR(Allow(image.id, {}));
+  v1::AddImageResponse response;
+  response.set_image(image.id);
+  response.set_platform(image.platform);
+  return response;
+}
+
+absl::StatusOr<std::unique_lock<std::timed_mutex>> Catalogue::AwaitTurn(const Deadline& deadline) {
+  std::unique_lock lock(turn_, std::defer_lock);
+  while (!lock.try_lock_until(std::chrono::system_clock::now() + std::chrono::milliseconds(50)))
+    GB_RETURN_IF_ERROR(deadline.Check("another image's check or set-up"));
+  return lock;
+}
+
+absl::StatusOr<v1::CheckImageResponse> Catalogue::Check(const v1::CheckImageRequest& request,
+                                                        int64_t cpu_count,
+                                                        const Deadline& deadline) {
+  GB_ASSIGN_OR_RETURN(const std::string entry, Choose(request.image()));
+  v1::CreateSessionRequest session;
+  *session.mutable_settings() = request.settings();
+  GB_ASSIGN_OR_RETURN(const Shape shape, ShapeFor(entry, session, cpu_count));
+  GB_ASSIGN_OR_RETURN(const auto turn, AwaitTurn(deadline));
+  GB_ASSIGN_OR_RETURN(const std::vector<v1::ImageFinding> findings,
+                      provider_.CheckImage(shape, deadline));
+  v1::CheckImageResponse response;
+  response.mutable_findings()->Add(findings.begin(), findings.end());
+  return response;
+}
+
+absl::Status Catalogue::Prepare(const v1::PrepareImageRequest& request, int64_t cpu_count,
+                                const Deadline& deadline,
+                                const MessageSink<v1::PrepareImageResponse>& sink) {
+  if (!policy_.allow_image_prepare)
+    return Error(Reason::kImageAddDisabled,
+                 "this daemon prepares no images; set images.allow_prepare in its configuration");
+  GB_ASSIGN_OR_RETURN(const std::string entry, Choose(request.image()));
+  GB_ASSIGN_OR_RETURN(const Shape shape, ShapeFor(entry, {}, cpu_count));
+  v1::ExecRequest exec;
+  *exec.mutable_argv() = request.argv();
+  exec.set_script(request.script());
+  *exec.mutable_timeout() = request.timeout();
+  (*exec.mutable_env())["HOME"] = "/root";
+  GB_ASSIGN_OR_RETURN(Command command, ToCommand(exec, shape, policy_.limits));
+  command.cwd = "/";
+  command.returned_output_bytes.reset();
+  command.max_output_bytes = static_cast<uint64_t>(policy_.limits.Ceiling(Bound::kOutput));
+
+  GB_ASSIGN_OR_RETURN(const auto turn, AwaitTurn(deadline));
+  v1::PrepareImageResponse message;
+  const ByteSink output = [&](absl::string_view bytes) {
+    message.set_output(std::string(bytes));
+    return sink(message);
+  };
+  GB_ASSIGN_OR_RETURN(const Provider::Prepared prepared,
+                      provider_.PrepareImage(shape, std::move(command), output, deadline));
+  if (!prepared.image_id.empty()) GB_RETURN_IF_ERROR(Allow(prepared.image_id, SettingsOf(entry)));
+  *message.mutable_result() = prepared.result;
+  GB_RETURN_IF_ERROR(sink(message));
+  if (prepared.image_id.empty()) return absl::OkStatus();
+  message.set_image(prepared.image_id);
+  GB_RETURN_IF_ERROR(sink(message));
+  if (!request.save()) return absl::OkStatus();
+  return provider_.SaveImage(
+      prepared.image_id,
+      [&](absl::string_view bytes) {
+        message.set_archive(std::string(bytes));
+        return sink(message);
+      },
+      deadline);
+}
+
+}  // namespace glovebox::server

@@ -1,0 +1,168 @@
+#include "server/job/tunnel.h"
+
+#include "backend/base/errors.h"
+#include "backend/base/units.h"
+
+namespace glovebox::server {
+namespace {
+
+using Kind = Segment::Kind;
+
+// Honest commands stay below this: their connections' windows, and some small change.
+constexpr size_t kMostQueuedBytes = size_t{96} << 20U;
+
+size_t CostOf(const Segment& segment) { return segment.data.size() + sizeof segment; }
+
+}  // namespace
+
+std::string TargetOf(absl::string_view request) {
+  request = request.substr(0, std::min<size_t>(request.find_first_of("\r\n"), 2048));
+  const size_t space = request.find(' ');
+  if (space > 16) return "?";
+  absl::string_view host = request.substr(space + 1);
+  host = host.substr(0, host.find(' '));
+  if (const size_t scheme = host.find("://"); scheme < 8) host.remove_prefix(scheme + 3);
+  host = host.substr(0, host.find_first_of("/?#"));
+  return absl::StrCat(request.substr(0, space + 1), host.substr(host.rfind('@') + 1, 300));
+}
+
+audit::Event Tunnel::NewEvent(const char* name, uint64_t id) const {
+  audit::Event event(name);
+  event.Text("sandbox_id", session_id_).Number("connection", id);
+  return event;
+}
+
+void Tunnel::Join(const std::string& command_id, Deliver deliver) {
+  const std::lock_guard lock(mutex_);
+  lanes_[command_id] = {std::move(deliver)};
+}
+
+void Tunnel::Leave(const std::string& command_id) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [local_id, id] : std::map(lanes_[command_id].ids)) {
+    QueueLocked({Kind::kReset, id});
+    EndLocked(id);
+  }
+  lanes_.erase(command_id);
+}
+
+absl::Status Tunnel::OpenLocked(const std::string& command_id, uint64_t local_id) {
+  Lane& lane = lanes_.at(command_id);
+  if (closed_) {
+    lane.deliver({Kind::kReset, local_id});
+    return *closed_;
+  }
+  if (lane.ids.size() >= 2 * kMostConnections || lane.ids.contains(local_id))
+    return Error(Reason::kContainerFailed, "its container broke the tunnel's protocol");
+  const uint64_t id = ++last_id_;
+  GB_RETURN_IF_ERROR(
+      log_->Append(NewEvent("connection_opened", id).Text("command_id", command_id)));
+  lane.ids[local_id] = id;
+  connections_[id] = {command_id, local_id};
+  QueueLocked({Kind::kOpen, id});
+  return absl::OkStatus();
+}
+
+absl::Status Tunnel::FromCommand(const std::string& command_id, Segment segment) {
+  const std::lock_guard lock(mutex_);
+  if (segment.kind == Kind::kOpen) return OpenLocked(command_id, segment.connection);
+  const Lane& lane = lanes_.at(command_id);
+  if (!lane.ids.contains(segment.connection)) return closed_.value_or(absl::OkStatus());
+  const uint64_t id = segment.connection = lane.ids.at(segment.connection);
+  Connection& connection = connections_.at(id);
+  if (connection.sent_bytes == 0 && !segment.data.empty())
+    connection.target = TargetOf(segment.data);
+  const auto [kind, bytes] = std::pair(segment.kind, segment.data.size());
+  QueueLocked(std::move(segment));
+  CountLocked(id, kind, bytes, true);
+  return closed_.value_or(absl::OkStatus());
+}
+
+void Tunnel::FromProxy(Segment segment) {
+  const std::lock_guard lock(mutex_);
+  const uint64_t id = segment.connection;
+  const auto found = connections_.find(id);
+  if (found == connections_.end()) return;
+  if (segment.data.size() > kSegmentWindowBytes) segment = {Kind::kReset, id};
+  const auto [kind, bytes] = std::pair(segment.kind, segment.data.size());
+  segment.connection = found->second.local_id;
+  lanes_.at(found->second.command_id).deliver(std::move(segment));
+  CountLocked(id, kind, bytes, false);
+}
+
+void Tunnel::CountLocked(uint64_t id, Kind kind, size_t bytes, bool from_command) {
+  Connection& connection = connections_.at(id);
+  (from_command ? connection.sent_bytes : connection.received_bytes) += bytes;
+  if (kind == Kind::kEnd) (from_command ? connection.command_ended : connection.proxy_ended) = true;
+  if (kind == Kind::kReset || (connection.command_ended && connection.proxy_ended)) EndLocked(id);
+  if ((bytes_ += bytes) > max_bytes_) {
+    CloseLocked(Error(Reason::kTooLarge, "the proxy has carried ", FormatBytes(max_bytes_),
+                      "; raise the limit `proxy_bytes` in the daemon's configuration"));
+  }
+  if (queued_bytes_ > kMostQueuedBytes)
+    CloseLocked(Error(Reason::kTooBusy, "the proxy does not keep up; run fewer commands at once"));
+}
+
+void Tunnel::EndLocked(uint64_t id) {
+  const Connection connection = std::move(connections_.extract(id).mapped());
+  lanes_.at(connection.command_id).ids.erase(connection.local_id);
+  log_->Note(NewEvent("connection_closed", id)
+                 .Text("target", connection.target)
+                 .Number("sent_bytes", connection.sent_bytes)
+                 .Number("received_bytes", connection.received_bytes));
+}
+
+void Tunnel::QueueLocked(Segment segment) {
+  queued_bytes_ += CostOf(segment);
+  queue_.push_back(std::move(segment));
+  changed_.notify_all();
+}
+
+absl::Status Tunnel::Record(const v1::ProxyRecord& record) {
+  return log_->Append(NewEvent("proxy_request", record.connection())
+                          .Text("method", record.method().substr(0, 32))
+                          .Text("host", record.host().substr(0, 300))
+                          .Number("port", record.port())
+                          .Flag("allowed", record.denial().empty())
+                          .Text("denial", record.denial().substr(0, 1000))
+                          .Text("address", record.address().substr(0, 64))
+                          .Number("http_status", record.http_status()));
+}
+
+absl::StatusOr<std::optional<Segment>> Tunnel::Next(const Deadline& deadline) {
+  std::unique_lock lock(mutex_);
+  GB_RETURN_IF_ERROR(
+      deadline.Await(lock, changed_, "the tunnel", [&] { return closed_ || !queue_.empty(); }));
+  if (closed_) {
+    GB_RETURN_IF_ERROR(*closed_);
+    return std::nullopt;
+  }
+  Segment segment = std::move(queue_.front());
+  queue_.pop_front();
+  queued_bytes_ -= CostOf(segment);
+  return segment;
+}
+
+void Tunnel::Close(const absl::Status& why) {
+  const std::lock_guard lock(mutex_);
+  CloseLocked(why);
+}
+
+void Tunnel::CloseLocked(const absl::Status& why) {
+  if (closed_) return;
+  closed_ = why;
+  while (!connections_.empty()) {
+    const auto& [id, connection] = *connections_.begin();
+    lanes_.at(connection.command_id).deliver({Kind::kReset, connection.local_id});
+    EndLocked(id);
+  }
+  queue_.clear();
+  changed_.notify_all();
+}
+
+bool Tunnel::closed() {
+  const std::lock_guard lock(mutex_);
+  return closed_.has_value();
+}
+
+}  // namespace glovebox::server

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "backend/base/deadline.h"
+#include "backend/base/multiplexer.h"
+#include "glovebox/v1/provisioning.pb.h"
+#include "server/audit/log.h"
+
+namespace glovebox::server {
+
+// The daemon's part of one Tunnel call: it relays the connections of a session's commands to the
+// control plane's proxy, and records each before a byte of it passes. Only Next waits. Thread-safe.
+class Tunnel {
+ public:
+  // Takes a segment to a command. It is called with the tunnel's lock held.
+  using Deliver = std::function<void(Segment)>;
+
+  Tunnel(std::string session_id, std::shared_ptr<audit::Log> log, uint64_t max_bytes)
+      : session_id_(std::move(session_id)), log_(std::move(log)), max_bytes_(max_bytes) {}
+
+  void Join(const std::string& command_id, Deliver deliver);
+  // Resets what the command left open.
+  void Leave(const std::string& command_id);
+  // After an error the command should be stopped.
+  absl::Status FromCommand(const std::string& command_id, Segment segment);
+
+  void FromProxy(Segment segment);
+  absl::Status Record(const v1::ProxyRecord& record);
+  // The next segment for the proxy, or nothing once the tunnel is closed.
+  absl::StatusOr<std::optional<Segment>> Next(const Deadline& deadline);
+
+  // Resets every connection, and all later ones. `why` is what Next then gives, unless it is OK.
+  void Close(const absl::Status& why);
+  bool closed();
+
+ private:
+  struct Connection {
+    std::string command_id;
+    uint64_t local_id;        // As the command knows it.
+    std::string target = {};  // What its first request was for.
+    uint64_t sent_bytes = 0;
+    uint64_t received_bytes = 0;
+    bool command_ended = false;
+    bool proxy_ended = false;
+  };
+  struct Lane {
+    Deliver deliver;
+    std::map<uint64_t, uint64_t> ids = {};  // By local id.
+  };
+
+  absl::Status OpenLocked(const std::string& command_id, uint64_t local_id);
+  // Counts a segment that has passed, and ends its connection if that is over.
+  void CountLocked(uint64_t id, Segment::Kind kind, size_t bytes, bool from_command);
+  void EndLocked(uint64_t id);
+  void QueueLocked(Segment segment);
+  void CloseLocked(const absl::Status& why);
+  audit::Event NewEvent(const char* name, uint64_t id) const;
+
+  const std::string session_id_;
+  const std::shared_ptr<audit::Log> log_;
+  const uint64_t max_bytes_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::map<std::string, Lane> lanes_;  // By command id.
+  std::map<uint64_t, Connection> connections_;
+  uint64_t last_id_ = 0;
+  uint64_t bytes_ = 0;
+  std::deque<Segment> queue_;
+  size_t queued_bytes_ = 0;
+  std::optional<absl::Status> closed_;
+};
+
+// "CONNECT pypi.org:443" or "GET mirror.example", of the start of a request to a proxy. It leaves
+// out the user, the path and the query, any of which can hold a secret.
+std::string TargetOf(absl::string_view request);
+
+}  // namespace glovebox::server

@@ -1,0 +1,101 @@
+#include "server/rpc/provisioning_calls.h"
+
+#include <unistd.h>
+
+#include <future>
+
+#include "absl/cleanup/cleanup.h"
+
+namespace glovebox::server {
+namespace {
+
+void ReadFromProxy(TunnelStream& stream, Tunnel& tunnel) {
+  absl::Status status;
+  for (v1::TunnelRequest message; status.ok() && stream.Read(&message);) {
+    if (message.has_segment()) tunnel.FromProxy(SegmentOf(message.segment()));
+    if (message.has_record()) status = tunnel.Record(message.record());
+  }
+  tunnel.Close(status);
+}
+
+absl::Status WriteToProxy(Tunnel& tunnel, TunnelStream& stream, const Deadline& deadline) {
+  for (v1::TunnelResponse message; stream.Write(message);) {
+    GB_ASSIGN_OR_RETURN(std::optional<Segment> segment, tunnel.Next(deadline));
+    if (!segment) return absl::OkStatus();
+    FillMessage(*std::move(segment), *message.mutable_segment());
+  }
+  return CallerGone();
+}
+
+}  // namespace
+
+absl::Status ServeTunnel(Rpc& call, grpc::ServerContext* context, TunnelStream* stream) {
+  v1::TunnelRequest first;
+  GB_RETURN_IF_ERROR(ReadFirst(call, stream, first));
+  GB_RETURN_IF_ERROR(call.Join(first.session_id()));
+  if (!call.worker().policy().allow_provisioning) {
+    return Error(Reason::kNetworkNotAllowed,
+                 "this daemon lets no command reach a proxy; set provisioning.allow in its "
+                 "configuration, or give `worker start` --provisioning");
+  }
+  GB_RETURN_IF_ERROR(call.Begin().status());
+  const std::shared_ptr<Member>& member = call.member();
+  const auto tunnel = std::make_shared<Tunnel>(
+      member->id(), member->job()->log(),
+      static_cast<uint64_t>(call.worker().limits().Get(Bound::kProxyBytes)));
+  GB_RETURN_IF_ERROR(member->stage().Attach(tunnel));
+  const std::future<void> reader =
+      std::async(std::launch::async, [&] { ReadFromProxy(*stream, *tunnel); });
+  absl::Status status =
+      WriteToProxy(*tunnel, *stream, call.deadline().OrWhen([&] { return member->closing(); }));
+  tunnel->Close(status);
+  // Only the client's half-close or a cancellation ends a read. The empty message asks for the
+  // first.
+  if (!status.ok()) stream->Write({});
+  if (reader.wait_for(std::chrono::seconds(10)) != std::future_status::ready) context->TryCancel();
+  return status;
+}
+
+absl::StatusOr<v1::SealSessionResponse> ServeSeal(Rpc& call,
+                                                  const v1::SealSessionRequest& request) {
+  GB_RETURN_IF_ERROR(call.Join(request.session_id()));
+  call.event().Message("request", request);
+  GB_ASSIGN_OR_RETURN(Session* const session, call.Begin());
+  GB_RETURN_IF_ERROR(call.AnnounceWrite("."));
+  return call.member()->stage().Seal([&] { return session->Seal(request, call.deadline()); });
+}
+
+absl::Status ServeExportSnapshot(Rpc& call, const v1::ExportSnapshotRequest& request,
+                                 const MessageSink<v1::ExportSnapshotResponse>& sink) {
+  GB_RETURN_IF_ERROR(call.Join(request.session_id()));
+  GB_ASSIGN_OR_RETURN(const auto held, call.member()->stage().Hold());
+  GB_ASSIGN_OR_RETURN(Session* const session, call.Begin());
+  ContentDigest digest;
+  const absl::Cleanup record = [&] { digest.Record(call.event()); };
+  return session->ExportSnapshot(
+      [&](absl::string_view part) {
+        digest.Add(part);
+        v1::ExportSnapshotResponse message;
+        message.set_snapshot(std::string(part));
+        return sink(std::move(message));
+      },
+      call.deadline());
+}
+
+absl::Status ServeImportSnapshot(Rpc& call, const v1::ImportSnapshotRequest& request) {
+  const absl::StatusOr<Fd> upload = call.worker().uploads().Take(request.source_id());
+  GB_RETURN_IF_ERROR(call.Join(request.session_id()));
+  call.event().Message("request", request);
+  GB_RETURN_IF_ERROR(upload.status());
+  GB_ASSIGN_OR_RETURN(const auto held, call.member()->stage().Hold());
+  GB_ASSIGN_OR_RETURN(Session* const session, call.Begin());
+  GB_ASSIGN_OR_RETURN(const std::string digest, Sha256OfFile(upload->get()));
+  if (digest != request.sha256())
+    return Error(Reason::kBadArchive, "the snapshot's digest is ", digest,
+                 ", so it is another or was altered; export it again");
+  lseek(upload->get(), 0, SEEK_SET);
+  GB_RETURN_IF_ERROR(call.AnnounceWrite("."));
+  return session->ImportSnapshot([&] { return ReadSome(upload->get()); }, call.deadline());
+}
+
+}  // namespace glovebox::server
