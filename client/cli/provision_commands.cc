@@ -81,7 +81,7 @@ It is as `exec`, but the command can reach the allowed hosts, through a Squid on
 port is 443 unless given. `create --provision RECIPE` does a whole stage, with snapshots.
 
   id=$(glovebox create --repo . --unsealed)
-  glovebox provision $id --allow registry.npmjs.org -- npm ci
+  glovebox provision $id --allow registry.example.org -- npm ci
   glovebox seal $id
 )",
                                Provision,

@@ -71,7 +71,7 @@ absl::StatusOr<Allowed> ParseAllowed(absl::string_view text) {
   if (address.port == 0 || !IsHostName(bare) || (bare != host && !absl::StrContains(bare, '.')))
     return Error(
         Reason::kBadRequest, Quoted(text),
-        " is not a host; write it with no path, as pypi.org, *.npmjs.org or example.org:80");
+        " is not a host; write it with no path, as example.org, *.example.org or example.org:80");
   return Allowed{std::string(host), address.port};
 }
 

@@ -16,7 +16,7 @@ struct Allowed {
   uint16_t port = 443;
 };
 
-// "pypi.org", "*.npmjs.org", "example.org:80" or "https://pypi.org/". Refuses an IP address.
+// "example.org", "*.example.org", "example.org:80" or "https://example.org/". Refuses an IP address.
 absl::StatusOr<Allowed> ParseAllowed(absl::string_view text);
 
 // A registry of the operator's own, which may be private. Commands can only read from it, as

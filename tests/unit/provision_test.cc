@@ -20,7 +20,7 @@ using provision::ParseRecipe;
 
 TEST_CASE("A recipe reads the same however it was saved", "[recipe]") {
   const std::string clean =
-      "commands = ['''a\nb''']\ntimeout = '10m'\nallow = ['PyPI.org', 'https://a.org/', '*.b.org', "
+      "commands = ['''a\nb''']\ntimeout = '10m'\nallow = ['Example.org', 'https://a.org/', '*.b.org', "
       "'http://c.org', 'd.org:81']\n[env]\nA = '1'\n";
   for (const std::string& text :
        {clean, "\xEF\xBB\xBF\r\n" + absl::StrReplaceAll(clean, {{"\n", "\r\n"}})}) {
@@ -31,7 +31,7 @@ TEST_CASE("A recipe reads the same however it was saved", "[recipe]") {
     Strings hosts;
     for (const proxy::Allowed& one : recipe.policy.allowed)
       hosts.push_back(absl::StrCat(one.host, ":", one.port));
-    CHECK(hosts == Strings{"pypi.org:443", "a.org:443", ".b.org:443", "c.org:80", "d.org:81"});
+    CHECK(hosts == Strings{"example.org:443", "a.org:443", ".b.org:443", "c.org:80", "d.org:81"});
   }
 }
 
