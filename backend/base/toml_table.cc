@@ -80,6 +80,15 @@ void Table::ReadDuration(const std::string& key, absl::Duration& value) {
   value = *time;
 }
 
+void Table::ReadSize(const std::string& key, uint64_t& bytes) {
+  const toml::node* node = Find(key);
+  if (node == nullptr) return;
+  const absl::StatusOr<int64_t> size = ParseBytes(
+      node->is_integer() ? absl::StrCat(node->ref<int64_t>()) : node->value_or(std::string()));
+  if (!size.ok()) return Fault(key, R"(must be a size such as "512M")");
+  bytes = static_cast<uint64_t>(*size);
+}
+
 std::vector<std::string> Table::ReadList(const std::string& key) {
   std::vector<std::string> items;
   const toml::node* node = Find(key);

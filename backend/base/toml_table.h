@@ -46,6 +46,7 @@ class Table {
   void ReadChoice(const std::string& key, std::string& value, const std::set<std::string>& choices);
   void ReadPath(const std::string& key, std::string& value);
   void ReadDuration(const std::string& key, absl::Duration& value);
+  void ReadSize(const std::string& key, uint64_t& bytes);
   std::vector<std::string> ReadList(const std::string& key);
   std::map<std::string, std::string> ReadVariables(const std::string& key);
 

@@ -1,11 +1,24 @@
 #include "backend/docker/importer.h"
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_join.h"
+#include "backend/base/digest.h"
 #include "backend/base/errors.h"
 #include "backend/base/escape.h"
 #include "backend/sandbox/settings.h"
 
 namespace glovebox::docker {
+
+namespace {
+
+wire::Request NewRequest(const Shape& shape) {
+  wire::Request request;
+  if (const auto& paths = shape.settings.writable(); !paths.empty())
+    request.set_copies_digest(Sha256Hex(absl::StrJoin(paths, "\n")));
+  return request;
+}
+
+}  // namespace
 
 Importer::Importer(Launcher& launcher, Import import, Deadline deadline)
     : launcher_(launcher),
@@ -17,7 +30,7 @@ absl::Status Importer::Unpack(wire::ArchivePart part, Bound bound, const Produce
   const Limits& limits = launcher_.options().limits;
   part.set_max_bytes(static_cast<uint64_t>(limits.Get(bound)));
   part.set_max_entries(2 * static_cast<uint64_t>(limits.Get(Bound::kSourceEntries)));
-  wire::Request request;
+  wire::Request request = NewRequest(launcher_.shape());
   *request.mutable_unpack() = std::move(part);
   std::string& data = *request.mutable_unpack()->mutable_data();
   const auto send = [&] {
@@ -73,7 +86,7 @@ absl::Status Importer::ImportSnapshot(const ByteSource& snapshot) {
 
 absl::Status Importer::ExportSnapshot(const ByteSink& sink) {
   const auto most = static_cast<uint64_t>(launcher_.options().limits.Get(Bound::kSnapshot));
-  wire::Request request;
+  wire::Request request = NewRequest(launcher_.shape());
   request.set_export_snapshot(most);
   GB_ASSIGN_OR_RETURN(wire::Response first, Call(request));
   // The limit is on the files; this leaves room for their headers.

@@ -111,7 +111,7 @@ wire::ImageReport SurveyImage() {
     Add(report, file.starts_with("/root/"), file,
         "it chooses tools for root's shells, but no command reads it",
         "give --shell bash --shell-init " +
-            ShellWord(absl::StrReplaceAll(lines.substr(0, 1500), {{"\n", "; "}})));
+            ShellWord(absl::StrReplaceAll(lines.substr(0, 1500), {{"\n", " && "}})));
     report.mutable_findings()->rbegin()->set_moot_with_shell_init(true);
     needs_home = needs_home || absl::StrContains(lines, "/root/");
   }

@@ -157,6 +157,9 @@ class Scanner {
       if (node.ignored && !holds_tracked) return leave_out(LeftOut::REASON_IGNORED);
     }
     if (node.path.size() >= kMaxPathBytes) return TooLong(node.path);
+    if (is_folder && !baseline_.folders.contains(node.path) &&
+        baseline_.folders.contains(std::string(ParentOf(node.path))))
+      scan_.new_folders.push_back(node.path);
     if (is_folder) return Folder(node);
     if (!S_ISREG(info.st_mode) && !S_ISLNK(info.st_mode)) {
       return leave_out(LeftOut::REASON_SPECIAL_FILE);

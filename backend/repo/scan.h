@@ -24,6 +24,8 @@ struct Change {
 struct Scan {
   std::map<std::string, Change> changes;
   std::map<std::string, v1::LeftOut::Reason> left_out;
+  // The outermost untracked folders that were entered, which may hold no file.
+  std::vector<std::string> new_folders;
 };
 
 struct ScanOptions {

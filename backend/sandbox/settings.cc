@@ -106,11 +106,15 @@ std::vector<std::string> AfterShellInit(const v1::ImageSettings& settings,
                                         std::vector<std::string> argv) {
   if (settings.shell_init().empty()) return argv;
   // In a function, or a script that it sources would take the command's words for its own.
-  const std::string script = absl::StrCat("glovebox_init() {\n", settings.shell_init(),
-                                          "\n}\nglovebox_folder=$PWD\n"
-                                          "glovebox_init < /dev/null >&2 || { echo \"glovebox: the "
-                                          "image's shell_init failed\" >&2; exit 126; }\n"
-                                          "cd \"$glovebox_folder\" && exec \"$@\"");
+  // Not left of an ||, which would turn its `set -e` off.
+  const std::string script = absl::StrCat("glovebox_init() {\n", settings.shell_init(), R"(
+}
+glovebox_folder=$PWD
+trap 'echo "glovebox: shell_init failed" >&2; exit 126' EXIT
+glovebox_init < /dev/null >&2
+[ $? = 0 ] || exit
+trap - EXIT
+cd "$glovebox_folder" && exec "$@")");
   argv.insert(argv.begin(), {ShellOf(settings), "-c", script, ShellOf(settings)});
   return argv;
 }

@@ -70,9 +70,10 @@ absl::Status Dispatcher::ServeFiles(const wire::Request& request, wire::Response
 
 absl::Status Dispatcher::ServeStore(const wire::Request& request, wire::Response& response) {
   if (request.has_pack()) return store_->AppendPack(request.pack().data());
-  if (request.has_unpack()) return importer_->Unpack(request.unpack());
+  if (request.has_unpack()) return importer_->Unpack(request.unpack(), request.copies_digest());
   if (request.has_export_snapshot()) {
-    GB_ASSIGN_OR_RETURN(Download snapshot, importer_->Export(request.export_snapshot()));
+    GB_ASSIGN_OR_RETURN(Download snapshot,
+                        importer_->Export(request.export_snapshot(), request.copies_digest()));
     return Send(std::move(snapshot), response);
   }
   if (request.has_bind()) {

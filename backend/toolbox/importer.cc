@@ -10,8 +10,8 @@ namespace glovebox::toolbox {
 namespace {
 
 // The image has a folder for every copy that a session could have. Those that it has are mounts.
-Volumes Mounted() {
-  Volumes volumes{kWorkspacePath, kHomePath, {}};
+Volumes Mounted(const std::string& copies_digest = "") {
+  Volumes volumes{kWorkspacePath, kHomePath, {}, copies_digest};
   struct stat root {};
   struct stat copy {};
   stat("/", &root);
@@ -22,7 +22,8 @@ Volumes Mounted() {
 
 }  // namespace
 
-absl::StatusOr<UnpackPlan> Importer::PlanFor(const wire::ArchivePart& part) {
+absl::StatusOr<UnpackPlan> Importer::PlanFor(const wire::ArchivePart& part,
+                                             const std::string& copies_digest) {
   if (part.has_project())
     return PlanImageFolder(baseline_, kWorkspacePath, part.max_bytes(), part.max_entries());
   if (part.has_copy()) {
@@ -33,12 +34,12 @@ absl::StatusOr<UnpackPlan> Importer::PlanFor(const wire::ArchivePart& part) {
         }};
   }
   GB_RETURN_IF_ERROR(baseline_.Load());
-  return PlanImport(baseline_, Mounted(), part.max_bytes());
+  return PlanImport(baseline_, Mounted(copies_digest), part.max_bytes());
 }
 
-absl::Status Importer::Unpack(const wire::ArchivePart& part) {
+absl::Status Importer::Unpack(const wire::ArchivePart& part, const std::string& copies_digest) {
   if (!unpacker_) {
-    GB_ASSIGN_OR_RETURN(UnpackPlan plan, PlanFor(part));
+    GB_ASSIGN_OR_RETURN(UnpackPlan plan, PlanFor(part, copies_digest));
     unpacker_.emplace(std::move(plan));
   }
   absl::Status status = part.data().empty() ? unpacker_->Finish() : unpacker_->Append(part.data());
@@ -58,9 +59,9 @@ absl::Status Importer::Fork(const v1::Fork& fork) {
   return restores ? RestoreCheckpoint(baseline_, fork.checkpoint()).status() : absl::OkStatus();
 }
 
-absl::StatusOr<Download> Importer::Export(uint64_t max_bytes) {
+absl::StatusOr<Download> Importer::Export(uint64_t max_bytes, const std::string& copies_digest) {
   GB_RETURN_IF_ERROR(baseline_.Load());
-  return ExportSnapshot(baseline_, Mounted(), max_bytes);
+  return ExportSnapshot(baseline_, Mounted(copies_digest), max_bytes);
 }
 
 }  // namespace glovebox::toolbox

@@ -12,12 +12,13 @@ class Importer {
   // `baseline` must outlive it.
   explicit Importer(Baseline& baseline) : baseline_(baseline) {}
 
-  absl::Status Unpack(const wire::ArchivePart& part);
+  absl::Status Unpack(const wire::ArchivePart& part, const std::string& copies_digest);
   absl::Status Fork(const v1::Fork& fork);
-  absl::StatusOr<Download> Export(uint64_t max_bytes);
+  absl::StatusOr<Download> Export(uint64_t max_bytes, const std::string& copies_digest);
 
  private:
-  absl::StatusOr<UnpackPlan> PlanFor(const wire::ArchivePart& part);
+  absl::StatusOr<UnpackPlan> PlanFor(const wire::ArchivePart& part,
+                                     const std::string& copies_digest);
 
   Baseline& baseline_;
   std::optional<Unpacker> unpacker_;

@@ -30,7 +30,12 @@ std::set<std::string> Untracked(const Baseline& baseline, const repo::Scan& scan
 
 absl::StatusOr<std::set<std::string>> UntrackedPaths(Baseline& baseline) {
   GB_ASSIGN_OR_RETURN(const repo::Scan scan, baseline.Scan());
-  return Untracked(baseline, scan);
+  std::set<std::string> paths = Untracked(baseline, scan);
+  // The seal does not keep an empty one out of the patch, since the agent may fill it.
+  for (const std::string& path : scan.new_folders) {
+    if (!baseline.source().listing.entries.contains(path)) paths.insert(path);
+  }
+  return paths;
 }
 
 absl::StatusOr<v1::SealSessionResponse> Seal(Baseline& baseline, bool revert_tracked) {

@@ -26,13 +26,14 @@ Folders WholeFolders(const Volumes& volumes) {
   return folders;
 }
 
-absl::Status Pack(const Folders& parts, uint64_t max_bytes, uint64_t max_entries, int output) {
+absl::Status Pack(const std::string& marker, const Folders& parts, uint64_t max_bytes,
+                  uint64_t max_entries, int output) {
   const repo::ArchivePtr out(archive_write_new(), archive_write_free);
   archive_write_set_format_gnutar(out.get());
   archive_write_add_filter_zstd(out.get());
   archive_write_set_bytes_in_last_block(out.get(), 1);
   if (archive_write_open_fd(out.get(), output) != ARCHIVE_OK ||
-      archive_write_header(out.get(), repo::FileHeader(kMarker, 0).get()) != ARCHIVE_OK) {
+      archive_write_header(out.get(), repo::FileHeader(marker, 0).get()) != ARCHIVE_OK) {
     return CopyFailed(out.get(), kMarker);
   }
   uint64_t bytes = 0;
@@ -93,10 +94,11 @@ absl::StatusOr<Download> ExportSnapshot(Baseline& baseline, const Volumes& volum
     Fd input;  // Closed first, which ends a writer that is abandoned.
   };
   GB_ASSIGN_OR_RETURN(Pipe pipe, MakePipe());
-  auto write = [parts, max_bytes, entries = 2 * baseline.bound().max_entries(),
+  auto write = [marker = JoinPath(kMarker, volumes.copies_digest), parts, max_bytes,
+                entries = 2 * baseline.bound().max_entries(),
                 fd = std::move(pipe.write)]() mutable {
     const Fd output = std::move(fd);
-    return Pack(parts, max_bytes, entries, output.get());
+    return Pack(marker, parts, max_bytes, entries, output.get());
   };
   const auto packing = std::make_shared<Packing>(
       Packing{std::async(std::launch::async, std::move(write)), std::move(pipe.read)});
@@ -141,6 +143,10 @@ absl::StatusOr<UnpackPlan> PlanImport(Baseline& baseline, const Volumes& volumes
         return Error(
             Reason::kBadArchive,
             "this is not a snapshot, or one of a later version, which needs a newer Glovebox");
+      if (below != volumes.copies_digest)
+        return Error(Reason::kBadArchive,
+                     "the snapshot is of a session with other writable folders; give the same "
+                     "ones, in the same order");
       GB_RETURN_IF_ERROR(clear());
       return "";
     }
@@ -148,7 +154,7 @@ absl::StatusOr<UnpackPlan> PlanImport(Baseline& baseline, const Volumes& volumes
       return IsTaken(tracked, below) ? "" : JoinPath(volumes.workspace, below);
     if (whole.contains(name)) return below.empty() ? "" : JoinPath(whole.at(name), below);
     return Error(Reason::kBadArchive, "the snapshot has ", Quoted(name),
-                 ", which this session lacks; give it the same writable folders");
+                 ", which is no part of a session");
   };
   return plan;
 }

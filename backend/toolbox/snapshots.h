@@ -13,6 +13,7 @@ struct Volumes {
   std::string workspace;
   std::string home;
   std::vector<std::string> copies;
+  std::string copies_digest = {};  // Of their paths in the image.
 };
 
 absl::StatusOr<Download> ExportSnapshot(Baseline& baseline, const Volumes& volumes,

@@ -53,12 +53,14 @@ absl::StatusOr<int> Seal(Invocation& in) {
 }
 
 absl::StatusOr<int> Export(Invocation& in) {
+  uint64_t max_bytes = provision::kMaxSnapshotBytes;
+  in.Size("--max-bytes", max_bytes, "Fail rather than store more. Default: 4G");
   GB_ASSIGN_OR_RETURN(const auto arguments, in.ParseWithId(2, 2));
   Interrupts interrupts;
   GB_ASSIGN_OR_RETURN(const auto client, in.Connect());
   const auto watch = interrupts.Cancel(*client);
   GB_ASSIGN_OR_RETURN(const std::string digest,
-                      provision::SaveSnapshot(*client, arguments[0], arguments[1]));
+                      provision::SaveSnapshot(*client, arguments[0], arguments[1], max_bytes));
   return Print(in.json() ? R"({"sha256":")" + digest + "\"}\n" : digest + "\n");
 }
 

@@ -1,6 +1,6 @@
 #include "client/provision/provision.h"
 
-#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "backend/base/errors.h"
 #include "backend/base/escape.h"
 #include "backend/base/proto_time.h"
@@ -58,12 +58,30 @@ absl::Status Install(client::Client& client, const std::string& session_id, cons
   return ran;
 }
 
+// False if the session is untouched, and the commands can run instead.
+absl::StatusOr<bool> Import(client::Client& client, const std::string& session_id,
+                            const SnapshotStore& store, const std::string& key,
+                            const std::string& digest) {
+  const absl::StatusOr<Fd> file = OpenSnapshot(store.PathOf(digest), digest);
+  if (!file.ok()) return false;
+  const absl::Status loaded = client.ImportSnapshot(
+      session_id, [&](const ByteSink& sink) { return Drain(file->get(), sink); }, digest);
+  if (loaded.ok()) return true;
+  if (!Is(loaded, Reason::kBadArchive) && !Is(loaded, Reason::kTooLarge)) return loaded;
+  store.Forget(key);  // Or every later job would fail on it.
+  return ErrorNamed(ReasonName(loaded),
+                    absl::StrCat(loaded.message(), ". The next job will not use this snapshot"));
+}
+
 }  // namespace
 
 void PrepareRequest(const Recipe& recipe, v1::CreateSessionRequest& request) {
   request.set_unsealed(true);
-  for (const auto& [name, value] : recipe.env)
-    request.mutable_settings()->mutable_env()->insert({name, value});
+  for (const auto& [name, value] : recipe.env) {
+    const auto [entry, added] = request.mutable_settings()->mutable_env()->insert({name, value});
+    if (!added && name == "PATH")
+      absl::StrReplaceAll({{"$PATH", value}, {"${PATH}", value}}, &entry->second);
+  }
 }
 
 std::string TrackedChanges(const v1::SealSessionResponse& sealed) {
@@ -89,20 +107,17 @@ absl::StatusOr<Provisioned> Provision(client::Client& client,
   }
   Provisioned done{key.empty() ? "" : store.Find(key).value_or("")};
   if (!done.snapshot.empty()) {
-    const absl::Status loaded =
-        LoadSnapshot(client, id, store.PathOf(done.snapshot), done.snapshot);
-    // A damaged file is found before any of it is sent, so the commands can still run.
-    if (!loaded.ok() && !absl::StrContains(loaded.message(), "was altered")) return loaded;
-    done.imported = loaded.ok();
-    options.note(loaded.ok() ? "imported the snapshot " + done.snapshot
-                             : "the snapshot is damaged, so it is made again");
+    GB_ASSIGN_OR_RETURN(done.imported, Import(client, id, store, key, done.snapshot));
+    options.note(done.imported ? "imported the snapshot " + done.snapshot
+                               : "the snapshot is unreadable or damaged, so it is made again");
   }
   if (!done.imported && !recipe.commands.empty()) {
     done.snapshot.clear();
     GB_RETURN_IF_ERROR(Install(client, id, recipe, options));
     if (!key.empty() && options.save) {
       // The job itself needs no snapshot, so it goes on without.
-      const absl::StatusOr<std::string> saved = store.Save(client, id, key);
+      const absl::StatusOr<std::string> saved =
+          store.Save(client, id, key, recipe.max_snapshot_bytes);
       done.snapshot = saved.value_or("");
       options.note(saved.ok() ? "saved the snapshot " + *saved
                               : absl::StrCat("no snapshot was saved: ", saved.status().message()));

@@ -2,8 +2,7 @@
 //
 //   PrepareRequest(recipe, request);
 //   GB_ASSIGN_OR_RETURN(const auto session, CreateFromRepository(client, checkout, request));
-//   GB_RETURN_IF_ERROR(Provision(client, session, checkout, recipe, {.snapshots =
-//   "cache"}).status());
+//   GB_RETURN_IF_ERROR(Provision(client, session, checkout, recipe, {"cache"}).status());
 #pragma once
 
 #include "client/provision/recipe.h"

@@ -92,6 +92,8 @@ absl::StatusOr<Recipe> ParseRecipe(absl::string_view text, const std::string& fi
   root.Read("revert_tracked", recipe.revert_tracked, "true or false");
   recipe.inputs = root.ReadList("inputs");
   root.Read("repository", recipe.repository, "a name in quotes");
+  root.ReadSize("max_snapshot", recipe.max_snapshot_bytes);
+  root.ReadSize("max_traffic", recipe.policy.max_bytes);
   ReadPolicy(root, file_name, recipe);
   root.RefuseOtherKeys();
   GB_RETURN_IF_ERROR(status);

@@ -11,6 +11,9 @@
 
 namespace glovebox::provision {
 
+// The most that a worker can make this machine store, unless the operator says otherwise.
+inline constexpr uint64_t kMaxSnapshotBytes = uint64_t{4} << 30U;
+
 struct Recipe {
   // Shell code. `commands` have the proxy, and a snapshot stands in for them; `build` always runs.
   std::vector<std::string> commands;
@@ -25,6 +28,7 @@ struct Recipe {
   // For the snapshot's key: more patterns than the usual lockfiles', and the repository's name.
   std::vector<std::string> inputs = {};
   std::string repository = {};
+  uint64_t max_snapshot_bytes = kMaxSnapshotBytes;
 };
 
 // An error starts with "`file_name`:LINE:". A relative path in it starts from that file's folder.

@@ -10,7 +10,9 @@ namespace glovebox::provision {
 
 // Writes the session's snapshot to a new file of mode 0600, all at once, and returns its digest.
 absl::StatusOr<std::string> SaveSnapshot(client::Client& client, const std::string& session_id,
-                                         const std::string& path);
+                                         const std::string& path, uint64_t max_bytes);
+// Refuses a file that does not have the digest.
+absl::StatusOr<Fd> OpenSnapshot(const std::string& path, const std::string& sha256);
 // `sha256` may be empty, to take the file as it is.
 absl::Status LoadSnapshot(client::Client& client, const std::string& session_id,
                           const std::string& path, const std::string& sha256);
@@ -27,7 +29,8 @@ class SnapshotStore {
   }
   // Returns its digest.
   absl::StatusOr<std::string> Save(client::Client& client, const std::string& session_id,
-                                   const std::string& key) const;
+                                   const std::string& key, uint64_t max_bytes) const;
+  void Forget(const std::string& key) const;
 
  private:
   const std::string folder_;

@@ -16,7 +16,8 @@ struct Allowed {
   uint16_t port = 443;
 };
 
-// "example.org", "*.example.org", "example.org:80" or "https://example.org/". Refuses an IP address.
+// "example.org", "*.example.org", "example.org:80" or "https://example.org/". Refuses an IP
+// address.
 absl::StatusOr<Allowed> ParseAllowed(absl::string_view text);
 
 // A registry of the operator's own, which may be private. Commands can only read from it, as
@@ -39,6 +40,7 @@ struct Policy {
   std::vector<Allowed> allowed;
   std::vector<Mirror> mirrors = {};
   std::vector<std::string> nameservers = {};  // IP addresses. Default: the system's.
+  uint64_t max_bytes = uint64_t{16} << 30U;   // In both directions together.
 };
 
 bool IsIpAddress(absl::string_view text);

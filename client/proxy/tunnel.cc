@@ -8,6 +8,7 @@
 
 #include "backend/base/errors.h"
 #include "backend/base/multiplexer.h"
+#include "backend/base/units.h"
 #include "client/proxy/squid.h"
 
 namespace glovebox::proxy {
@@ -23,8 +24,12 @@ constexpr size_t kMostDenialsShown = 50;
 // Run moves all the data, and makes all the call's writes. A second thread only reads the call.
 class Tunnel::Relay {
  public:
-  Relay(std::unique_ptr<Squid> squid, std::unique_ptr<client::TunnelCall> call, OnDenial on_denial)
-      : squid_(std::move(squid)), call_(std::move(call)), on_denial_(std::move(on_denial)) {}
+  Relay(std::unique_ptr<Squid> squid, std::unique_ptr<client::TunnelCall> call, OnDenial on_denial,
+        uint64_t max_bytes)
+      : squid_(std::move(squid)),
+        call_(std::move(call)),
+        on_denial_(std::move(on_denial)),
+        max_bytes_(max_bytes) {}
 
   absl::Status Run() {
     std::future<void> reader = std::async(std::launch::async, [this] { ReadCall(); });
@@ -79,10 +84,14 @@ class Tunnel::Relay {
       if (segment.kind == Segment::Kind::kOpen) {
         Dial(segment.connection);
       } else {
+        bytes_ += segment.data.size();
         connections_.Receive(segment);
       }
     }
-    return absl::OkStatus();
+    // The daemon has a limit too, but a worker that was taken over would not keep to it.
+    if (bytes_ <= max_bytes_) return absl::OkStatus();
+    return Error(Reason::kTooLarge, "the proxy has carried more than ", FormatBytes(max_bytes_),
+                 "; raise max_traffic in the recipe");
   }
 
   void Dial(uint64_t id) {
@@ -97,6 +106,7 @@ class Tunnel::Relay {
 
   // A call that has ended is the reader's to notice.
   void Send(Segment segment) {
+    bytes_ += segment.data.size();
     v1::TunnelRequest message;
     FillMessage(std::move(segment), *message.mutable_segment());
     call_->Write(message);
@@ -120,6 +130,8 @@ class Tunnel::Relay {
   const std::unique_ptr<Squid> squid_;
   const std::unique_ptr<client::TunnelCall> call_;
   const OnDenial on_denial_;
+  const uint64_t max_bytes_;
+  uint64_t bytes_ = 0;
   const Fd wakeup_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
   Multiplexer connections_{[this](Segment segment) { Send(std::move(segment)); }};
   uint16_t last_tag_ = 0;
@@ -141,7 +153,8 @@ absl::StatusOr<std::unique_ptr<Tunnel>> Tunnel::Open(client::Client& client,
   GB_ASSIGN_OR_RETURN(std::unique_ptr<Squid> squid, Squid::Start(policy));
   GB_ASSIGN_OR_RETURN(std::unique_ptr<client::TunnelCall> call, client.OpenTunnel(session_id));
   std::unique_ptr<Tunnel> tunnel(new Tunnel());
-  tunnel->relay_ = std::make_unique<Relay>(std::move(squid), std::move(call), std::move(on_denial));
+  tunnel->relay_ = std::make_unique<Relay>(std::move(squid), std::move(call), std::move(on_denial),
+                                           policy.max_bytes);
   tunnel->result_ =
       std::async(std::launch::async, [relay = tunnel->relay_.get()] { return relay->Run(); });
   return tunnel;

@@ -66,10 +66,11 @@ absl::StatusOr<v1::SealSessionResponse> Stage::Seal(
     const std::function<absl::StatusOr<v1::SealSessionResponse>()>& seal) {
   {
     const std::lock_guard lock(mutex_);
-    if (stage_ == state::Session::STAGE_PROVISIONING) {
+    if (!sealing_saved_ && stage_ != state::Session::STAGE_SEALED) {
       stage_ = state::Session::STAGE_SEALING;
       if (tunnel_) tunnel_->Close(Over());
       GB_RETURN_IF_ERROR(Save(stage_));
+      sealing_saved_ = true;
     }
   }
   const std::lock_guard lock(sealing_);

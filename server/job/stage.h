@@ -41,6 +41,7 @@ class Stage {
 
   std::mutex mutex_;
   std::shared_ptr<Tunnel> tunnel_;
+  bool sealing_saved_ = false;
 
   std::shared_mutex sealing_;
   v1::SealSessionResponse sealed_;

@@ -76,8 +76,8 @@ class Tunnel {
   std::optional<absl::Status> closed_;
 };
 
-// "CONNECT example.org:443" or "GET mirror.example", of the start of a request to a proxy. It leaves
-// out the user, the path and the query, any of which can hold a secret.
+// "CONNECT example.org:443" or "GET mirror.example", of the start of a request to a proxy. It
+// leaves out the user, the path and the query, any of which can hold a secret.
 std::string TargetOf(absl::string_view request);
 
 }  // namespace glovebox::server

@@ -24,7 +24,9 @@ absl::Status Rpc::Joined(absl::Status status) {
 }
 
 void Rpc::Expect(absl::Duration patience) {
-  ticket_.CutOff([time = absl::Now() + patience] { return time; });
+  ticket_.CutOff([time = absl::Now() + patience, member = member()] {
+    return member && member->closing() ? absl::InfinitePast() : time;
+  });
 }
 
 grpc::Status Rpc::Answer(const absl::Status& result) {

@@ -27,6 +27,7 @@ class Rpc : public Call {
     return Joined(Call::JoinAsTool(session_id));
   }
   // For a call with no session: it is cut off unless this is called again within `patience`.
+  // For a joined one, also as soon as the session starts to close, which may be waiting for it.
   void Expect(absl::Duration patience);
 
   // Writes the call's record, logs a failure, and gives the status its reason.

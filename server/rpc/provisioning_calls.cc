@@ -77,6 +77,7 @@ absl::Status ServeExportSnapshot(Rpc& call, const v1::ExportSnapshotRequest& req
         digest.Add(part);
         v1::ExportSnapshotResponse message;
         message.set_snapshot(std::string(part));
+        call.Expect(kStreamPatience);
         return sink(std::move(message));
       },
       call.deadline());

@@ -81,9 +81,11 @@ env = { MODE = 'entry', PATH = '/app/bin:$PATH' })"});
              Contains("overlaps '/proc'"));
   CHECK_THAT(daemon.Cli({"create", "--empty", "--writable", "/bin/busybox"}).err,
              Contains("cannot copy the image's '/bin/busybox'"));
-  const ProcessResult broken =
-      daemon.Cli({"run", "--empty", "--shell-init", "false", "--", "echo", "ran"});
-  CHECK(std::pair(broken.status, broken.out) == std::pair(126, std::string()));
+  for (const char* init : {"false", "set -e; false; true", "exit 0"}) {
+    const ProcessResult broken =
+        daemon.Cli({"run", "--empty", "--shell-init", init, "--", "echo", "ran"});
+    CHECK(std::pair(broken.status, broken.out) == std::pair(126, std::string()));
+  }
   CHECK_THAT(daemon.Cli({"image", "prepare", "--", "true"}).err, Contains("images.allow_prepare"));
 }
 

@@ -94,6 +94,18 @@ TEST_CASE("Provisioning reaches the listed public hosts, and nothing else", "[pr
                  Contains("GET unlisted.test:80 REFUSED"));
 }
 
+TEST_CASE("The control plane keeps its own count of the proxy's traffic", "[proxy]") {
+  const World world;
+  const OpenSession box(Unsealed());
+  Put(world.At("policy.toml"),
+      "allow = ['public.test:80']\nnameservers = ['127.0.0.1']\nmax_traffic = 50");
+  const ProcessResult result =
+      world.Cli({"provision", box.id, "--policy", world.At("policy.toml"), "--", "curl", "-s", "-m",
+                 "60", "http://public.test/hello"});
+  CHECK(result.status == 125);
+  CHECK_THAT(result.err, Contains("raise max_traffic"));
+}
+
 TEST_CASE("A private mirror gets credentials that the worker never sees", "[proxy]") {
   const World world;
   const OpenSession box(Unsealed());
@@ -126,6 +138,8 @@ TEST_CASE("Promise 3: only the control plane's commands have the proxy, and only
           "[proxy]") {
   Daemon& daemon = ProjectDaemon();
   const OpenSession box(Unsealed());
+  daemon.Stop(SIGKILL);
+  daemon.Start();
   const auto agent = Must(client::Client::Connect({daemon.agent_address()}));
   v1::ExecRequest probe;
   probe.set_session_id(box.id);

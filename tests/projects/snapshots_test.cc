@@ -1,5 +1,6 @@
 // Provisioning with the real pip and npm, sealing, and reusing the result.
 #include <filesystem>
+#include <thread>
 
 #include "absl/strings/ascii.h"
 #include "tests/projects/world.h"
@@ -30,7 +31,8 @@ TEST_CASE("What pip or npm installed works offline, stays out of the patch, and 
       "--snapshots",
       world.At("snapshots"),
       "--provision",
-      world.Recipe(kind, "build = ['test -z \"$https_proxy\"; cat version > built || true']")};
+      world.Recipe(kind,
+                   "build = ['test -z \"$https_proxy\" && { cat version > built || true; }']")};
 
   const ProcessResult first = world.Cli(create);
   const OpenSession installed(IdOf(first));
@@ -84,6 +86,14 @@ TEST_CASE("Changes to tracked files are reported, and a damaged snapshot is made
   const ProcessResult second = world.Cli(run);
   CHECK(second.out == first.out);
   CHECK_THAT(second.err, Contains("damaged, so it is made again") && Contains("saved"));
+  // As a hostile worker could have exported it.
+  Put(world.At("s/sha256/" + Sha256Hex("junk") + ".tar.zst"), "junk");
+  Put(fs::directory_iterator(world.At("s/keys"))->path(), Sha256Hex("junk"));
+  CHECK_THAT(world.Cli(run).err, Contains("BAD_ARCHIVE") && Contains("next job will not use"));
+  CHECK(world.Cli(run).out == first.out);
+
+  Put(world.At("r.toml"), "commands = ['echo 2 > made']\nmax_snapshot = 10");
+  CHECK_THAT(world.Cli(run).err, Contains("no snapshot was saved") && Contains("max_snapshot"));
   Put(world.At("r.toml"), "commands = ['exit 4']");
   CHECK_THAT(world.Cli(run).err, Contains("exited with 4") && Contains("PROVISIONING_FAILED"));
   CHECK(ProjectDaemon().Owned().empty());
@@ -96,7 +106,8 @@ TEST_CASE("A snapshot moves only while no agent can have touched the session", "
                           ProjectImage(), "--writable", "/etc/apt"};
   const OpenSession from(Ok(create));
   Sh(from.id,
-     "head -c 3000000 /dev/urandom > large; sha256sum large > ~/sum; rm -r /etc/apt/*; touch "
+     "mkdir empty; head -c 3000000 /dev/urandom > large; sha256sum large > ~/sum; rm -r "
+     "/etc/apt/*; touch "
      "/etc/apt/new");
   const std::string digest = Ok({"snapshot", "export", from.id, file});
   Ok({"seal", from.id});
@@ -114,7 +125,28 @@ TEST_CASE("A snapshot moves only while no agent can have touched the session", "
   CheckError(ProjectDaemon().client().ImportSnapshot(to.id, other, digest), Reason::kBadArchive,
              "digest");
   Ok({"snapshot", "import", to.id, file, "--sha256", digest});
-  CHECK(Sh(to.id, "sha256sum -c ~/sum; ls /etc/apt") == "large: OK\nnew");
+  CHECK(Sh(to.id, "sha256sum -c ~/sum; ls /etc/apt empty -A | xargs") ==
+        "large: OK\n/etc/apt: new empty:");
+
+  const OpenSession unlike(Ok(
+      {"create", "--empty", "--unsealed", "--image", ProjectImage(), "--writable", "/etc/dpkg"}));
+  CHECK_THAT(ProjectDaemon().Cli({"snapshot", "import", unlike.id, file}).err,
+             Contains("other writable folders"));
+  Sh(unlike.id, "test -e /etc/dpkg/dpkg.cfg");
+}
+
+TEST_CASE("Promise 7: an export that is not read does not keep its session open", "[snapshots]") {
+  const OpenSession box(Ok({"create", "--empty", "--unsealed", "--image", ProjectImage()}));
+  Sh(box.id, "head -c 60000000 /dev/urandom > large");
+  const auto reader = Must(client::Client::Connect({ProjectDaemon().address()}));
+  const absl::StatusOr<std::string> exported =
+      reader->ExportSnapshot(box.id, [&, first = true](absl::string_view) mutable {
+        if (!std::exchange(first, false)) return absl::OkStatus();
+        std::this_thread::sleep_for(std::chrono::seconds(2));  // The daemon's writes now block.
+        return ProjectDaemon().client().CloseSession(box.id).status();
+      });
+  CHECK_FALSE(exported.ok());
+  CHECK(Resources({{"ai.codenib.sandbox", box.id}}).empty());
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "backend/toolbox/checkpoints.h"
 #include "backend/toolbox/sealing.h"
 #include "backend/toolbox/snapshots.h"
+#include "client/provision/provision.h"
 #include "client/provision/snapshot_key.h"
 #include "tests/unit/workspace.h"
 
@@ -20,7 +21,8 @@ using provision::ParseRecipe;
 
 TEST_CASE("A recipe reads the same however it was saved", "[recipe]") {
   const std::string clean =
-      "commands = ['''a\nb''']\ntimeout = '10m'\nallow = ['Example.org', 'https://a.org/', '*.b.org', "
+      "commands = ['''a\nb''']\ntimeout = '10m'\nallow = ['Example.org', 'https://a.org/', "
+      "'*.b.org', "
       "'http://c.org', 'd.org:81']\n[env]\nA = '1'\n";
   for (const std::string& text :
        {clean, "\xEF\xBB\xBF\r\n" + absl::StrReplaceAll(clean, {{"\n", "\r\n"}})}) {
@@ -56,6 +58,19 @@ TEST_CASE("Nothing in a recipe can add to the proxy's configuration", "[recipe]"
     CheckError(refused, Reason::kBadRequest);
     CHECK_THAT(refused.ToString(), !Catch::Contains("hush"));
   }
+}
+
+TEST_CASE("A request's variables override a recipe's, and its PATH builds on that one",
+          "[recipe]") {
+  v1::CreateSessionRequest request;
+  auto& env = *request.mutable_settings()->mutable_env();
+  env["PATH"] = "/opt/bin:$PATH";
+  env["A"] = "request";
+  PrepareRequest(
+      provision::Recipe{.commands = {}, .env = {{"PATH", "/venv:$PATH"}, {"A", "recipe"}}},
+      request);
+  CHECK(env["PATH"] == "/opt/bin:/venv:$PATH");
+  CHECK(env["A"] == "request");
 }
 
 TEST_CASE("A snapshot's key follows what decides the install, and nothing else", "[recipe]") {
