@@ -26,8 +26,9 @@ function(gb_proto_library name)
 endfunction()
 
 gb_proto_library(gb_messages ROOT ${CMAKE_CURRENT_SOURCE_DIR}
-  PROTOS glovebox/v1/images glovebox/v1/jobs glovebox/v1/provisioning glovebox/v1/sessions
-         glovebox/v1/tools glovebox/v1/workspace
+  PROTOS glovebox/v1/files glovebox/v1/images glovebox/v1/jobs glovebox/v1/model_tools
+         glovebox/v1/processes glovebox/v1/provisioning glovebox/v1/sessions glovebox/v1/tools
+         glovebox/v1/workspace
   DEPS protobuf::libprotobuf)
 gb_proto_library(gb_services ROOT ${CMAKE_CURRENT_SOURCE_DIR} GRPC
   PROTOS glovebox/v1/services DEPS gb_messages PkgConfig::GRPC)

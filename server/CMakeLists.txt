@@ -1,4 +1,5 @@
-gb_library(gb_text SOURCES text/render.cc DEPS gb_base gb_messages absl::str_format)
+gb_library(gb_text SOURCES text/processes.cc text/render.cc
+  DEPS gb_base gb_messages absl::str_format)
 gb_library(gb_audit SOURCES audit/archive.cc audit/event.cc audit/log.cc audit/tally.cc
   DEPS gb_base protobuf::libprotobuf nlohmann_json::nlohmann_json spdlog::spdlog)
 gb_proto_library(gb_state_messages ROOT ${PROJECT_SOURCE_DIR} PROTOS server/state/state
@@ -7,13 +8,17 @@ gb_library(gb_state SOURCES state/file.cc state/folder.cc
   DEPS gb_sandbox gb_state_messages spdlog::spdlog)
 gb_library(gb_job
   SOURCES job/admission.cc job/call.cc job/catalogue.cc job/commands.cc job/job.cc job/jobs.cc
-          job/kept_runs.cc job/member.cc job/requests.cc job/resume.cc job/sources.cc job/stage.cc
-          job/tunnel.cc job/uploads.cc job/worker.cc
+          job/kept_runs.cc job/member.cc job/processes.cc job/requests.cc job/resume.cc
+          job/sources.cc job/stage.cc job/tunnel.cc job/uploads.cc job/worker.cc
   DEPS gb_audit gb_state)
+gb_library(gb_tools
+  SOURCES tools/arguments.cc tools/command_tools.cc tools/file_tools.cc tools/files.cc
+          tools/model_tools.cc tools/processes.cc
+  DEPS gb_job gb_text)
 gb_library(gb_rpc
   SOURCES rpc/calls.cc rpc/open_calls.cc rpc/provisioning_calls.cc rpc/session_service.cc
           rpc/tool_service.cc
-  DEPS gb_job gb_text gb_services)
+  DEPS gb_tools gb_services)
 
 # Only the daemon's own folder knows that sandboxes are made by Docker.
 gb_library(gb_config SOURCES daemon/config.cc DEPS gb_job gb_docker gb_toml)

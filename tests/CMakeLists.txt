@@ -39,6 +39,11 @@ add_executable(project_tests projects/images_test.cc projects/proxy_test.cc
 target_link_libraries(project_tests PRIVATE gb_test_main gb_test_world)
 add_test(NAME projects COMMAND project_tests --min-duration 5)
 
+add_executable(agent_tests agents/agent.cc agents/clients_test.cc agents/processes_test.cc
+  agents/tools_test.cc)
+target_link_libraries(agent_tests PRIVATE gb_test_main gb_test_daemon)
+add_test(NAME agents COMMAND agent_tests --min-duration 5)
+
 add_executable(fault_tests faults/crash_test.cc faults/sweep_test.cc faults/whole_job.cc)
 target_link_libraries(fault_tests PRIVATE gb_test_main gb_test_daemon)
 add_test(NAME faults COMMAND fault_tests --min-duration 5)

@@ -29,12 +29,16 @@ namespace glovebox {
   X(kCheckpointNotFound, "CHECKPOINT_NOT_FOUND", kNotFound)              \
   X(kUploadNotFound, "UPLOAD_NOT_FOUND", kNotFound)                      \
   X(kPathNotFound, "PATH_NOT_FOUND", kNotFound)                          \
+  X(kProcessNotFound, "PROCESS_NOT_FOUND", kNotFound)                    \
+  X(kToolNotFound, "TOOL_NOT_FOUND", kNotFound)                          \
+  X(kTextNotFound, "TEXT_NOT_FOUND", kNotFound)                          \
   X(kAlreadyExists, "ALREADY_EXISTS", kAlreadyExists)                    \
   X(kOffsetPastEnd, "OFFSET_PAST_END", kOutOfRange)                      \
   X(kImageNotAllowed, "IMAGE_NOT_ALLOWED", kPermissionDenied)            \
   X(kImageAddDisabled, "IMAGE_ADD_DISABLED", kPermissionDenied)          \
   X(kSourceNotAllowed, "SOURCE_NOT_ALLOWED", kPermissionDenied)          \
   X(kNetworkNotAllowed, "NETWORK_NOT_ALLOWED", kPermissionDenied)        \
+  X(kProcessesDisabled, "PROCESSES_DISABLED", kPermissionDenied)         \
   X(kOtherTask, "WORKER_HAS_OTHER_TASK", kPermissionDenied)              \
   X(kGateFailed, "GATE_FAILED", kFailedPrecondition)                     \
   X(kJobEnded, "JOB_ENDED", kFailedPrecondition)                         \
@@ -54,6 +58,8 @@ namespace glovebox {
   X(kSourceUnsafePath, "SOURCE_HAS_UNSAFE_PATH", kFailedPrecondition)    \
   X(kWrongFileType, "WRONG_FILE_TYPE", kFailedPrecondition)              \
   X(kPathNotAccessible, "PATH_NOT_ACCESSIBLE", kFailedPrecondition)      \
+  X(kTextNotUnique, "TEXT_NOT_UNIQUE", kFailedPrecondition)              \
+  X(kProcessesRunning, "PROCESSES_RUNNING", kFailedPrecondition)         \
   X(kPatchRejected, "PATCH_REJECTED", kFailedPrecondition)               \
   X(kProtectedPath, "PATCH_TOUCHES_PROTECTED_PATH", kFailedPrecondition) \
   X(kNotData, "ARTIFACT_NOT_DATA", kFailedPrecondition)                  \
@@ -65,6 +71,7 @@ namespace glovebox {
   X(kDiskFull, "DISK_FULL", kResourceExhausted)                          \
   X(kCancelled, "CANCELLED", kCancelled)                                 \
   X(kInterrupted, "COMMAND_INTERRUPTED", kAborted)                       \
+  X(kFileChanged, "FILE_CHANGED", kAborted)                              \
   X(kDeadline, "DEADLINE_PASSED", kDeadlineExceeded)                     \
   X(kDaemonUnavailable, "DAEMON_UNAVAILABLE", kUnavailable)              \
   X(kEngineUnavailable, "ENGINE_UNAVAILABLE", kUnavailable)              \

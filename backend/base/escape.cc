@@ -46,6 +46,14 @@ Decoded DecodeUtf8(absl::string_view bytes) {
   return {c, length};
 }
 
+absl::string_view ClipUtf8(absl::string_view bytes, size_t most) {
+  size_t end = most;
+  while (end < bytes.size() && end > 1 && end + 3 > most &&
+         (static_cast<unsigned char>(bytes[end]) & 0xC0U) == 0x80)
+    --end;
+  return bytes.substr(0, end);
+}
+
 bool IsUtf8(absl::string_view bytes) {
   bool valid = true;
   ForEachCharacter(bytes, [&](absl::string_view, Decoded c) { valid = valid && c.length != 0; });

@@ -20,6 +20,9 @@ bool IsUtf8(absl::string_view bytes);
 // Valid UTF-8, with U+FFFD for each byte that is not.
 std::string LossyUtf8(absl::string_view bytes);
 
+// At most the first `most` bytes, and not part of a character.
+absl::string_view ClipUtf8(absl::string_view bytes, size_t most);
+
 // One line that is safe in a log or terminal: control characters other than tab, direction
 // overrides and invalid bytes are shown as escapes. Applying it twice changes nothing more.
 std::string Printable(absl::string_view bytes);

@@ -70,6 +70,15 @@ absl::StatusOr<GuestPath> ParseGuestPath(absl::string_view text) {
   return path;
 }
 
+bool IsImagePath(absl::string_view text) {
+  return absl::StartsWith(text, "/") && Is(ParseGuestPath(text).status(), Reason::kPathOutside) &&
+         !ParseGuestPath(text.substr(0, text.find("/.."))).ok();
+}
+
+absl::Status NotAFolder(absl::string_view shown) {
+  return Error(Reason::kWrongFileType, Quoted(shown), " is a file; name a folder");
+}
+
 std::string CopyPath(int index) { return absl::StrCat("/copies/", index); }
 
 std::string FromMountPoint(absl::string_view text, absl::string_view mount_point) {

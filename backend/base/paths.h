@@ -16,7 +16,9 @@ inline constexpr char kTmpPath[] = "/tmp";
 inline constexpr char kStorePath[] = "/store";
 // Where a container that imports a source finds it.
 inline constexpr char kImportPath[] = "/import";
-inline constexpr char kInitPath[] = "/.glovebox-init";
+// In a command's container: init, and ripgrep with its own loader and libraries.
+inline constexpr char kProgramsPath[] = "/.glovebox";
+inline constexpr char kInitPath[] = "/.glovebox/glovebox-init";
 inline constexpr int kSandboxUid = 65532;
 // On a proxied command's loopback.
 inline constexpr uint16_t kProxyPort = 3128;
@@ -41,6 +43,11 @@ struct GuestPath {
 
 // Accepts a path relative to the workspace, or an absolute one below a root. Refuses "..".
 absl::StatusOr<GuestPath> ParseGuestPath(absl::string_view text);
+
+// Whether `text` is an absolute path below neither root. A traceback's may well have "..".
+bool IsImagePath(absl::string_view text);
+// The refusal for `shown`, which should be a folder.
+absl::Status NotAFolder(absl::string_view shown);
 
 // `text`, but starting with /workspace if it is at or below `mount_point`, the workspace's other
 // name.

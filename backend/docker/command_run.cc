@@ -23,6 +23,13 @@ absl::Duration FromMicros(int64_t micros) {
   return absl::Microseconds(std::clamp<int64_t>(micros, 0, int64_t{1} << 45U));
 }
 
+wire::Window ToWire(const v1::TerminalSize& size) {
+  wire::Window window;
+  window.set_rows(size.rows() != 0 ? std::min(size.rows(), 10'000U) : 24);
+  window.set_columns(size.columns() != 0 ? std::min(size.columns(), 10'000U) : 80);
+  return window;
+}
+
 wire::Command ToWire(const Command& command, bool own_cgroup, absl::Duration stop_grace) {
   wire::Command message;
   message.set_backstop_millis(absl::ToInt64Milliseconds(command.timeout + stop_grace / 2));
@@ -32,6 +39,9 @@ wire::Command ToWire(const Command& command, bool own_cgroup, absl::Duration sto
   message.set_has_stdin(command.more_stdin || !command.stdin_bytes.empty());
   message.set_own_cgroup(own_cgroup);
   message.set_proxied(command.proxied);
+  message.set_one_stream(command.one_stream);
+  message.set_outlasts_first(command.outlasts_first);
+  if (command.terminal) *message.mutable_terminal() = ToWire(*command.terminal);
   if (command.log_path.empty()) return message;
   wire::Log& log = *message.mutable_log();
   log.set_path(command.log_path);
@@ -80,8 +90,8 @@ absl::StatusOr<std::unique_ptr<Container>> CommandRun::AwaitTurn(absl::Duration 
     status = observer_->Admit(turn);
     absl::StatusOr<std::unique_ptr<Container>> container = status.ok() ? pool.Take(turn) : status;
     if (container.ok() && !cancelled_) return container;
-    if (container.ok()) pool.Retire(*std::move(container));
     status = container.ok() ? Error(Reason::kCancelled, "cancelled") : container.status();
+    if (container.ok()) pool.Retire(*std::move(container));
     workspace.Release(use());
   }
   if (!Is(status, Reason::kDeadline)) return status;
@@ -98,6 +108,11 @@ void CommandRun::Drive(Launcher& launcher, Pool& pool, WorkspaceLock& workspace)
     return Finish(absl::IsCancelled(why) ? Result(StoppedAfter(absl::ZeroDuration())) : why);
   }
 
+  if (command_.background) {
+    const std::lock_guard lock(mutex_);
+    live_ = true;
+    workspace.Release(use());
+  }
   observer_->Starting();
   const absl::Time start = absl::Now();
   absl::StatusOr<wire::End> end = Converse(**container, launcher.options().stop_grace);
@@ -111,7 +126,7 @@ void CommandRun::Drive(Launcher& launcher, Pool& pool, WorkspaceLock& workspace)
     }
     container = nullptr;
   }
-  workspace.Release(use());
+  if (!command_.background) workspace.Release(use());
   Finish(end.ok() ? Result(*end) : end.status());
   if (*container) {
     // The engine's work on the next container would compete with the answer for the CPU.
@@ -177,6 +192,9 @@ std::string CommandRun::Exchange(Channel& channel, absl::Time time_limit,
   }
   for (const std::string& segment : std::exchange(segments_, {}))
     channel.Queue(FrameType::kSegment, segment);
+  if (resize_) controls_.push_back(*std::exchange(resize_, std::nullopt));
+  for (const wire::Control& control : std::exchange(controls_, {}))
+    channel.Queue(FrameType::kControl, control.SerializeAsString());
   std::string input = stdin_.substr(0, wire::kStdinWindowBytes - unacknowledged_stdin_);
   if (!input.empty()) {
     channel.Queue(FrameType::kStdin, input);
@@ -201,6 +219,13 @@ absl::Status CommandRun::Accept(wire::Frame frame) {
   if (wire::Progress progress; frame.type == FrameType::kProgress) {
     if (!progress.ParseFromString(frame.payload)) return Nonsense();
     observer_->Progress(FromMicros(progress.cpu_micros()));
+    return absl::OkStatus();
+  }
+  if (frame.type == FrameType::kPaused) {
+    const std::lock_guard lock(mutex_);
+    if (unanswered_pauses_ == 0) return Nonsense();
+    --unanswered_pauses_;
+    changed_.notify_all();
     return absl::OkStatus();
   }
   if (frame.type == FrameType::kSegment && command_.proxied) {
@@ -289,6 +314,39 @@ void CommandRun::CloseStdin() {
 void CommandRun::Deliver(const Segment& segment) {
   const std::lock_guard lock(mutex_);
   segments_.push_back(EncodeSegment(segment));
+  Wake();
+}
+
+void CommandRun::Signal(int signal) {
+  const std::lock_guard lock(mutex_);
+  if (result_) return;
+  controls_.emplace_back().set_signal(signal);
+  Wake();
+}
+
+void CommandRun::Resize(const v1::TerminalSize& size) {
+  const std::lock_guard lock(mutex_);
+  *resize_.emplace().mutable_resize() = ToWire(size);
+  Wake();
+}
+
+bool CommandRun::IsLive() {
+  const std::lock_guard lock(mutex_);
+  return live_ && !result_;
+}
+
+absl::Status CommandRun::Pause(const Deadline& deadline) {
+  std::unique_lock lock(mutex_);
+  controls_.emplace_back().set_pause(true);
+  ++unanswered_pauses_;
+  Wake();
+  return deadline.Await(lock, changed_, "a process to pause",
+                        [&] { return result_ || unanswered_pauses_ == 0; });
+}
+
+void CommandRun::Resume() {
+  const std::lock_guard lock(mutex_);
+  controls_.emplace_back().set_pause(false);
   Wake();
 }
 

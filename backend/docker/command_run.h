@@ -23,10 +23,18 @@ class CommandRun : public Run {
   // Or this, for a container that the caller then removes, whatever the result.
   void DriveIn(Container& container, absl::Duration stop_grace);
   bool finished();
+  const Command& command() const { return command_; }
+  // For a background command, while the caller has the workspace to itself. Pause returns once its
+  // processes have stopped or ended, and is followed by Resume whatever it returns.
+  bool IsLive();
+  absl::Status Pause(const Deadline& deadline);
+  void Resume();
 
   absl::Status WriteStdin(absl::string_view bytes, const Deadline& deadline) override;
   void CloseStdin() override;
   void Deliver(const Segment& segment) override;
+  void Signal(int signal) override;
+  void Resize(const v1::TerminalSize& size) override;
   void Cancel() override;
   absl::StatusOr<std::optional<OutputChunk>> NextOutput(const Deadline& deadline) override;
   absl::StatusOr<v1::ExecResponse> Wait(const Deadline& deadline) override;
@@ -42,6 +50,7 @@ class CommandRun : public Run {
   absl::StatusOr<v1::ExecResponse> Result(const wire::End& end);
   void Finish(absl::StatusOr<v1::ExecResponse> result);
   WorkspaceLock::Use use() const {
+    if (command_.background) return WorkspaceLock::Use::kBackground;
     return command_.only_reads ? WorkspaceLock::Use::kRead : WorkspaceLock::Use::kCommand;
   }
   void Wake() const;
@@ -65,6 +74,10 @@ class CommandRun : public Run {
   std::string stdin_;
   bool stdin_closed_;
   std::vector<std::string> segments_;
+  std::vector<wire::Control> controls_;
+  std::optional<wire::Control> resize_;  // Only the latest matters.
+  bool live_ = false;
+  uint64_t unanswered_pauses_ = 0;
   std::deque<OutputChunk> queue_;
   size_t queued_bytes_ = 0;
   std::optional<absl::StatusOr<v1::ExecResponse>> result_;

@@ -1,5 +1,7 @@
 #include "backend/docker/guest_files.h"
 
+#include <fcntl.h>
+
 #include "absl/strings/str_cat.h"
 #include "backend/base/fd.h"
 #include "backend/base/paths.h"
@@ -12,13 +14,21 @@ std::string GuestFile(const Options& options, const std::string& name) {
 
 absl::Status InstallGuestFiles(const Options& options) {
   GB_RETURN_IF_ERROR(MakeFolder(GuestFile(options, ""), 0755));
+  GB_RETURN_IF_ERROR(MakeFolder(GuestFile(options, "programs"), 0755));
   const auto install = [&](const std::string& name, const std::string& content, mode_t mode) {
     const std::string path = GuestFile(options, name);
     return ReadFile(path).value_or("") == content ? absl::OkStatus()
                                                   : ReplaceFile(path, content, mode);
   };
   GB_ASSIGN_OR_RETURN(const std::string init, ReadFile(options.guest_dir + "/glovebox-init"));
-  GB_RETURN_IF_ERROR(install("glovebox-init", init, 0555));
+  GB_RETURN_IF_ERROR(install("programs/glovebox-init", init, 0555));
+  const std::string search = options.guest_dir + "/search";
+  GB_ASSIGN_OR_RETURN(const Fd folder, Open(search, O_RDONLY | O_DIRECTORY));
+  GB_ASSIGN_OR_RETURN(const std::vector<std::string> names, ListFolder(folder.get(), 64));
+  for (const std::string& name : names) {
+    GB_ASSIGN_OR_RETURN(const std::string content, ReadFile(JoinPath(search, name)));
+    GB_RETURN_IF_ERROR(install("programs/" + name, content, 0555));
+  }
   // With the network off the engine leaves /etc/hosts empty.
   GB_RETURN_IF_ERROR(install(
       "hosts", absl::StrCat("127.0.0.1 localhost ", kHostname, "\n::1 localhost ip6-localhost\n"),

@@ -19,9 +19,4 @@ absl::StatusOr<v1::ExecResponse> RunIn(Container& container, Command command,
                                        const Options& options, const OutputSink& sink,
                                        const Deadline& deadline);
 
-// Reading a file as a command sees it.
-Command ReadCommand(const v1::ReadFileRequest& request, absl::Duration timeout);
-absl::Status FollowRead(Run& run, const Deadline& deadline,
-                        const MessageSink<v1::ReadFileResponse>& sink);
-
 }  // namespace glovebox::docker

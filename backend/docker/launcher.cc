@@ -48,7 +48,8 @@ absl::StatusOr<std::unique_ptr<Container>> Launcher::Start(const ContainerSpec& 
   const bool own_cgroup = std::any_of(findings.begin(), findings.end(), [](const Finding& finding) {
     return finding.waiver == Waiver::kCgroupLimits && finding.passed;
   });
-  return std::make_unique<Container>(Container{spec.name, std::move(channel), own_cgroup});
+  return std::make_unique<Container>(
+      Container{spec.name, std::move(channel), own_cgroup, spec.loopback});
 }
 
 absl::StatusOr<std::unique_ptr<Container>> Launcher::Launch(Role role,
@@ -58,11 +59,29 @@ absl::StatusOr<std::unique_ptr<Container>> Launcher::Launch(Role role,
   if (host_.recheck) GB_RETURN_IF_ERROR(host_.recheck());
   ContainerSpec spec = NewContainer(options_, host_, role, session_id_, shape_);
   spec.import = import;
+  if (role == Role::kCommand && shape_.shared_loopback) {
+    GB_ASSIGN_OR_RETURN(spec.loopback, HoldLoopback());
+  }
   std::vector<Finding> unwanted;
   absl::StatusOr<std::unique_ptr<Container>> container =
       Start(spec, findings != nullptr ? *findings : unwanted);
   if (!container.ok()) Remove(spec.name).IgnoreError();  // The ledger hears of a failure.
   return container;
+}
+
+absl::StatusOr<std::string> Launcher::HoldLoopback() {
+  const std::lock_guard replacing(loopback_->replacing);
+  if (std::string name = loopback_->Name(); !name.empty()) return name;
+  if (std::unique_ptr<Container> dead = loopback_->Exchange(nullptr))
+    Remove(std::move(dead)).IgnoreError();  // The ledger hears of a failure.
+  GB_ASSIGN_OR_RETURN(std::unique_ptr<Container> holder, Launch(Role::kLoopback));
+  std::string name = holder->name;
+  loopback_->Exchange(std::move(holder));
+  return name;
+}
+
+bool Launcher::IsFit(Container& container) {
+  return container.channel.IsIdle() && container.loopback == loopback_->Name();
 }
 
 absl::StatusOr<std::string> Launcher::CreateUnstarted() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,7 @@ struct Container {
   std::string name;
   Channel channel;
   bool own_cgroup = false;  // Its limits were seen in its cgroup, so the figures there are its own.
+  std::string loopback = {};  // The container whose network it joined.
 };
 
 // Starts and removes one session's containers. Thread-safe. The references must outlive it.
@@ -44,6 +46,9 @@ class Launcher {
                                                     std::vector<Finding>* findings = nullptr,
                                                     const Import& import = {});
 
+  // Whether a waiting container is still there, and on its session's loopback.
+  bool IsFit(Container& container);
+
   // A container that is only there to have the image's files read from it. Returns its name.
   absl::StatusOr<std::string> CreateUnstarted();
 
@@ -53,6 +58,24 @@ class Launcher {
   absl::Status RemoveEverything();
 
  private:
+  struct Loopback {
+    std::mutex replacing;
+    std::mutex mutex;  // Never held while the engine is called.
+    std::unique_ptr<Container> holder;
+
+    // Empty unless it is running.
+    std::string Name() {
+      const std::lock_guard lock(mutex);
+      return holder && holder->channel.IsIdle() ? holder->name : "";
+    }
+    std::unique_ptr<Container> Exchange(std::unique_ptr<Container> next) {
+      const std::lock_guard lock(mutex);
+      return std::exchange(holder, std::move(next));
+    }
+  };
+
+  // The name of the container that holds the shared loopback, which is started if need be.
+  absl::StatusOr<std::string> HoldLoopback();
   absl::StatusOr<std::unique_ptr<Container>> Start(const ContainerSpec& spec,
                                                    std::vector<Finding>& findings);
 
@@ -62,6 +85,7 @@ class Launcher {
   const Host host_;
   const std::string session_id_;
   const Shape shape_;
+  std::unique_ptr<Loopback> loopback_ = std::make_unique<Loopback>();
 };
 
 }  // namespace glovebox::docker

@@ -39,7 +39,7 @@ absl::Status Pool::AwaitLocked(std::unique_lock<std::mutex>& lock, const Deadlin
   const absl::Cleanup leave = [&] { --waiting_; };
   const size_t failures_before = failures_;
   while (true) {
-    while (!ready_.empty() && !ready_.front()->channel.IsIdle()) {  // It died while it waited.
+    while (!ready_.empty() && !launcher_.IsFit(*ready_.front())) {
       RetireLocked(std::move(ready_.front()));
       ready_.pop_front();
     }

@@ -1,7 +1,6 @@
 #include "backend/docker/session.h"
 
 #include <future>
-#include <list>
 #include <shared_mutex>
 
 #include "absl/cleanup/cleanup.h"
@@ -10,10 +9,10 @@
 #include "backend/base/errors.h"
 #include "backend/base/paths.h"
 #include "backend/base/text_fields.h"
-#include "backend/docker/command_run.h"
 #include "backend/docker/helper_runs.h"
+#include "backend/docker/image_files.h"
 #include "backend/docker/importer.h"
-#include "backend/sandbox/settings.h"
+#include "backend/docker/runs.h"
 
 namespace glovebox::docker {
 namespace {
@@ -37,7 +36,10 @@ class DockerSession : public Session {
         pool_(launcher_, queue),
         files_(launcher_, Role::kFiles, limits_.Time(Bound::kFileTimeout)),
         store_(launcher_, Role::kStore, limits_.Time(Bound::kStoreTimeout)),
-        workspace_(limits_.Get(Bound::kParallelCommands)) {}
+        workspace_(limits_.Get(Bound::kParallelCommands)),
+        runs_(launcher_, pool_, workspace_),
+        image_([this](Command command) { return runs_.Start(std::move(command), NoObserver()); },
+               limits_.Time(Bound::kFileTimeout)) {}
   ~DockerSession() override {
     if (!closed_) DockerSession::Close().IgnoreError();  // The ledger hears of a failure.
   }
@@ -92,35 +94,12 @@ class DockerSession : public Session {
 
   absl::StatusOr<std::shared_ptr<Run>> Start(Command command,
                                              std::shared_ptr<RunObserver> observer) override {
-    const std::lock_guard lock(mutex_);
-    if (closed_) return SessionClosed();
-    runs_.remove_if([](const Running& running) {
-      return running.driver.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-    });
-    const int64_t most =
-        limits_.Get(Bound::kParallelCommands) + limits_.Get(Bound::kQueuedCommands);
-    constexpr int64_t kRoomForReads = 8;
-    if (static_cast<int64_t>(CountRunning()) >= most + (command.only_reads ? kRoomForReads : 0)) {
-      return Error(
-          Reason::kTooBusy, "the session already has ", most,
-          " commands running or waiting; let some finish, or raise the limit `queued_commands`");
-    }
-    if (!command.only_reads)
-      command.argv = AfterShellInit(shape().settings, std::move(command.argv));
-    auto run = std::make_shared<CommandRun>(std::move(command), std::move(observer));
-    runs_.push_back({run, std::async(std::launch::async,
-                                     [this, run] { run->Drive(launcher_, pool_, workspace_); })});
-    return run;
+    return runs_.Start(std::move(command), std::move(observer));
   }
 
   absl::Status ReadFile(const v1::ReadFileRequest& read, const Deadline& deadline,
                         const MessageSink<v1::ReadFileResponse>& sink) override {
-    if (!ParseGuestPath(PathOf(read)).ok()) {
-      GB_ASSIGN_OR_RETURN(
-          const std::shared_ptr<Run> run,
-          Start(ReadCommand(read, limits_.Time(Bound::kFileTimeout)), NoObserver()));
-      return FollowRead(*run, deadline, sink);
-    }
+    if (IsImagePath(PathOf(read))) return image_.Read(read, deadline, sink);
     wire::Request request;
     *request.mutable_read() = read;
     GB_ASSIGN_OR_RETURN(wire::Response first, files_.Call(request, deadline));
@@ -153,8 +132,39 @@ class DockerSession : public Session {
     }
   }
 
+  absl::StatusOr<v1::EditFileResponse> EditFile(const v1::EditFileRequest& edit,
+                                                const Deadline& deadline) override {
+    wire::Request request;
+    *request.mutable_edit() = edit;
+    GB_ASSIGN_OR_RETURN(const wire::Response response,
+                        CallAs(Use::kWrite, files_, request, deadline));
+    return response.edit();
+  }
+
+  absl::StatusOr<v1::ListFilesResponse> ListFiles(const v1::ListFilesRequest& list,
+                                                  const Deadline& deadline) override {
+    if (IsImagePath(PathOf(list))) {
+      GB_ASSIGN_OR_RETURN(const std::string listing, image_.List(list, deadline));
+      return ParseListing(listing);
+    }
+    wire::Request request;
+    *request.mutable_list_files() = list;
+    GB_ASSIGN_OR_RETURN(const wire::Response response, files_.Call(request, deadline));
+    return ParseListing(response.data());
+  }
+
+  absl::StatusOr<v1::DeleteFileResponse> DeleteFile(const v1::DeleteFileRequest& deletion,
+                                                    const Deadline& deadline) override {
+    wire::Request request;
+    *request.mutable_delete_file() = deletion;
+    GB_ASSIGN_OR_RETURN(const wire::Response response,
+                        CallAs(Use::kWrite, files_, request, deadline));
+    return response.delete_file();
+  }
+
   absl::StatusOr<v1::GrepResponse> Grep(const v1::GrepRequest& grep,
                                         const Deadline& deadline) override {
+    if (IsImagePath(PathOf(grep))) return image_.Grep(grep, deadline);
     wire::Request request;
     *request.mutable_grep() = grep;
     GB_ASSIGN_OR_RETURN(wire::Response response, files_.Call(request, deadline));
@@ -163,6 +173,7 @@ class DockerSession : public Session {
 
   absl::StatusOr<v1::GlobResponse> Glob(const v1::GlobRequest& glob,
                                         const Deadline& deadline) override {
+    if (IsImagePath(PathOf(glob))) return image_.Glob(glob, deadline);
     wire::Request request;
     *request.mutable_glob() = glob;
     GB_ASSIGN_OR_RETURN(wire::Response response, files_.Call(request, deadline));
@@ -251,18 +262,13 @@ class DockerSession : public Session {
   absl::Status Close() override {
     const std::lock_guard closing(close_mutex_);
     if (removed_) return absl::OkStatus();
-    std::list<Running> runs;
-    {
-      const std::lock_guard lock(mutex_);
-      closed_ = true;
-      runs.swap(runs_);
-    }
-    for (const Running& running : runs) running.run->Cancel();
+    closed_ = true;
+    runs_.Cancel();
     // Nothing may still be creating a container when the sweep lists them.
     pool_.Stop();
     files_.Stop();
     store_.Stop();
-    for (const Running& running : runs) running.driver.wait();
+    runs_.Wait();
     const std::lock_guard no_importer(lent_mutex_);
     absl::Status status = launcher_.RemoveEverything();
     removed_ = status.ok();
@@ -270,11 +276,6 @@ class DockerSession : public Session {
   }
 
  private:
-  struct Running {
-    std::shared_ptr<CommandRun> run;
-    std::future<void> driver;
-  };
-
   absl::StatusOr<wire::Response> Fill(const Source& source, const wire::Request& bind,
                                       const Deadline& deadline) {
     const Import import{source.request.checkout(),
@@ -302,6 +303,7 @@ class DockerSession : public Session {
                     const std::function<absl::Status(Importer&)>& work) {
     GB_RETURN_IF_ERROR(workspace_.Acquire(Use::kSnapshot, deadline));
     const absl::Cleanup release = [&] { workspace_.Release(Use::kSnapshot); };
+    GB_RETURN_IF_ERROR(runs_.CheckNoBackground());
     const std::shared_lock lent(lent_mutex_);
     if (closed_) return SessionClosed();
     Importer importer(launcher, import, deadline.OrWhen([this] { return closed_.load(); }));
@@ -316,6 +318,7 @@ class DockerSession : public Session {
                                         const Deadline& deadline) {
     GB_RETURN_IF_ERROR(workspace_.Acquire(Use::kSnapshot, deadline));
     const absl::Cleanup release = [&] { workspace_.Release(Use::kSnapshot); };
+    GB_RETURN_IF_ERROR(runs_.CheckNoBackground());
     GB_RETURN_IF_ERROR(deadline.Check("the workspace"));
     wire::Response response;
     for (const wire::Request& request : requests) {
@@ -332,16 +335,12 @@ class DockerSession : public Session {
     return status;
   }
 
-  size_t CountRunning() const {
-    return static_cast<size_t>(
-        std::count_if(runs_.begin(), runs_.end(),
-                      [](const Running& running) { return !running.run->finished(); }));
-  }
-
   absl::StatusOr<wire::Response> CallAs(Use use, ToolboxClient& toolbox,
                                         const wire::Request& request, const Deadline& deadline) {
     GB_RETURN_IF_ERROR(workspace_.Acquire(use, deadline));
     const absl::Cleanup release = [&] { workspace_.Release(use); };
+    if (use != Use::kSnapshot) return toolbox.Call(request, deadline);
+    GB_ASSIGN_OR_RETURN(const Runs::Paused paused, runs_.PauseBackground(deadline));
     return toolbox.Call(request, deadline);
   }
 
@@ -351,15 +350,15 @@ class DockerSession : public Session {
   ToolboxClient files_;
   ToolboxClient store_;
   WorkspaceLock workspace_;
+  Runs runs_;
+  const ImageFiles image_;
   std::optional<std::vector<engine::Resource>> inherited_;
 
   std::mutex close_mutex_;
   bool removed_ = false;
   std::shared_mutex lent_mutex_;  // Shared while an importer has this session's volumes mounted.
 
-  std::mutex mutex_;
   std::atomic<bool> closed_ = false;
-  std::list<Running> runs_;
 };
 
 }  // namespace

@@ -17,8 +17,8 @@ namespace {
 using nlohmann::json;
 
 const char* RoleName(Role role) {
-  constexpr std::array kNames = {"command", "files",  "store", "import",
-                                 "probe",   "survey", "set-up"};
+  constexpr std::array kNames = {"command", "files",    "store",  "import",
+                                 "probe",   "loopback", "survey", "set-up"};
   return kNames.at(static_cast<size_t>(role));
 }
 
@@ -79,7 +79,7 @@ json Mounts(const Options& options, const ContainerSpec& spec) {
     if (spec.role == Role::kImport) volume(CopyKind(i), forked[CopyKind(i)] = CopyPath(i), true);
   }
   if (!IsToolbox(spec.role)) {
-    file("glovebox-init", kInitPath);
+    file("programs", kProgramsPath);
     file("hosts", "/etc/hosts");
   }
   for (const char* name : {"passwd", "group"}) {
@@ -125,6 +125,7 @@ json HostConfig(const Options& options, const ContainerSpec& spec) {
       {"Ulimits", json::array({ulimit("nofile", spec.resources.open_files()), ulimit("core", 0)})},
       {"Mounts", Mounts(options, spec)},
   };
+  if (!spec.loopback.empty()) config["NetworkMode"] = "container:" + spec.loopback;
   if (spec.role == Role::kSetUp)
     config["CapAdd"] = {"CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID"};
   // Only under the cgroup-limits waiver can any be missing, and the rest are still worth having.
@@ -181,7 +182,7 @@ ContainerSpec NewContainer(const Options& options, const Host& host, Role role,
       host.settable_limits,
       {},
       shape.settings,
-      shape.open_network && role == Role::kCommand};
+      shape.open_network && (role == Role::kCommand || role == Role::kLoopback)};
   if (IsToolbox(role)) {
     // Their own, so that a session with tight limits can still be read and diffed.
     spec.resources.set_memory_bytes(
@@ -204,12 +205,12 @@ std::string CreateBody(const Options& options, const ContainerSpec& spec) {
            : json::array({kInitPath})},
       {"User", RunsAsRoot(spec.role) ? "0:0" : absl::StrCat(kSandboxUid, ":", kSandboxUid)},
       {"WorkingDir", "/"},
-      {"Hostname", kHostname},
+      {"Hostname", spec.loopback.empty() ? kHostname : ""},  // It comes with the network.
       {"Healthcheck", {{"Test", json::array({"NONE"})}}},
       {"StopSignal", "SIGKILL"},
       {"Labels", LabelsFor(options, spec.session_id, RoleName(spec.role))},
       // Still a private namespace with loopback, and three times as quick as NetworkMode alone.
-      {"NetworkDisabled", !spec.open_network},
+      {"NetworkDisabled", !spec.open_network && spec.loopback.empty()},
       {"OpenStdin", true},
       {"StdinOnce", true},
       {"HostConfig", HostConfig(options, spec)},

@@ -18,15 +18,18 @@ enum class Role {
   kCommand,
   kFiles,
   kStore,
-  kImport,  // A store with every volume, and perhaps a source. It lives only while it copies.
-  kProbe,   // Confined like a command, but with no volume; it only reports.
+  kImport,    // A store with every volume, and perhaps a source. It lives only while it copies.
+  kProbe,     // Confined like a command, but with no volume; it only reports.
+  kLoopback,  // Like a probe, but it stays, so that commands can share its network namespace.
   // These have the session's image, no volume and no network, and run as the container's root.
   kSurvey,  // Otherwise confined like a command. Also, never started, it lends the image's files.
   kSetUp,   // With a writable root, and the capabilities to own and change any file in it.
 };
 
 inline bool RunsAsRoot(Role role) { return role == Role::kSurvey || role == Role::kSetUp; }
-inline bool HasVolumes(Role role) { return role != Role::kProbe && !RunsAsRoot(role); }
+inline bool HasVolumes(Role role) {
+  return role != Role::kProbe && role != Role::kLoopback && !RunsAsRoot(role);
+}
 
 // What checking the gates established, and containers depend on.
 struct Host {
@@ -52,6 +55,7 @@ struct ContainerSpec {
   Import import = {};
   v1::ImageSettings settings = {};
   bool open_network = false;
+  std::string loopback = {};  // The container whose network it joins.
 };
 
 struct VolumeSpec {

@@ -19,6 +19,7 @@ absl::Status WorkspaceLock::Acquire(Use use, const Deadline& deadline) {
   absl::Status status = deadline.Await(lock, changed_, awaited, [&] {
     if (use == Use::kSnapshot) return commands_ + writes_ + snapshots_ == 0;
     if (use == Use::kWrite) return snapshots_ == 0;
+    if (use == Use::kBackground) return snapshots_ + waiting_snapshots_ == 0;
     return snapshots_ + waiting_snapshots_ == 0 && commands_ < parallel_commands_ &&
            *line_.begin() == ticket;
   });

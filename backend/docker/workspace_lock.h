@@ -13,7 +13,14 @@ namespace glovebox::docker {
 // could put its patch off for ever. A read never waits. Thread-safe.
 class WorkspaceLock {
  public:
-  enum class Use { kRead, kCommand, kWrite, kSnapshot };
+  enum class Use {
+    kRead,
+    kCommand,
+    kWrite,
+    kSnapshot,
+    // A command that lets go once it has started, and can then be paused.
+    kBackground
+  };
 
   explicit WorkspaceLock(int64_t parallel_commands) : parallel_commands_(parallel_commands) {}
 

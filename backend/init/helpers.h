@@ -9,9 +9,10 @@
 
 namespace glovebox::init {
 
-// "read PATH OFFSET LIMIT MAX_BYTES" prints a line with the file's size and how many lines remain,
-// then the content. "survey" and "trial SHELL" print an ImageReport. A failure is the reason, a
-// space and the message on stderr. Returns the exit status.
+//   read PATH OFFSET LIMIT MAX_BYTES   a line with its size and how many lines remain, then the
+//   content list PATH OFFSET LIMIT             a Listing grep PATH ARGUMENT..., and glob    becomes
+//   ripgrep, on that folder or, for grep, file survey, trial SHELL                an ImageReport
+// Returns the exit status. With kHelperRefused, stderr has the reason, a space and the message.
 int RunHelper(const std::vector<std::string>& words);
 
 // For root, which can read what a command cannot: its start-up files, and repositories.

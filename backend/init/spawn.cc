@@ -1,8 +1,10 @@
 #include "backend/init/spawn.h"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -25,6 +27,7 @@ void VolunteerForOomKill() {
 
 [[noreturn]] void BecomeCommand(const wire::Command& command, int in, int out, int err) {
   setsid();
+  if (command.has_terminal()) ioctl(in, TIOCSCTTY, 0);
   dup2(in, STDIN_FILENO);
   dup2(out, STDOUT_FILENO);
   dup2(err, STDERR_FILENO);
@@ -50,7 +53,37 @@ void VolunteerForOomKill() {
   _exit(missing ? 127 : 126);
 }
 
+absl::StatusOr<pid_t> Fork(const wire::Command& command, int in, int out, int err) {
+  const pid_t pid = fork();
+  if (pid < 0) return SystemError(errno, "cannot start the command");
+  if (pid == 0) BecomeCommand(command, in, out, err);
+  return pid;
+}
+
+absl::StatusOr<Child> SpawnOnTerminal(const wire::Command& command) {
+  Child child;
+  GB_ASSIGN_OR_RETURN(child.out, Open("/dev/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK));
+  const char* name = unlockpt(child.out.get()) == 0 ? ptsname(child.out.get()) : nullptr;
+  child.in = Fd(fcntl(child.out.get(), F_DUPFD_CLOEXEC, 0));
+  if (name == nullptr || !child.in.valid()) return SystemError(errno, "cannot make a terminal");
+  GB_ASSIGN_OR_RETURN(child.terminal, Open(name, O_RDWR | O_NOCTTY));
+  const int terminal = child.terminal.get();
+  if (termios modes{}; tcgetattr(terminal, &modes) == 0) {
+    modes.c_iflag |= IUTF8;
+    tcsetattr(terminal, TCSANOW, &modes);
+  }
+  Resize(child, command.terminal());
+  GB_ASSIGN_OR_RETURN(child.pid, Fork(command, terminal, terminal, terminal));
+  return child;
+}
+
 }  // namespace
+
+void Resize(const Child& child, const wire::Window& window) {
+  const winsize size{static_cast<uint16_t>(window.rows()), static_cast<uint16_t>(window.columns()),
+                     0, 0};
+  ioctl(child.out.get(), TIOCSWINSZ, &size);
+}
 
 void RestoreRootModes() {
   for (const char* path : {kWorkspacePath, kHomePath}) {
@@ -65,6 +98,7 @@ absl::StatusOr<Child> Spawn(const wire::Command& command) {
     const int error = errno;
     return SystemError(error, absl::StrCat("cannot run in the folder ", Quoted(command.cwd())));
   }
+  if (command.has_terminal()) return SpawnOnTerminal(command);
   Pipe in;
   if (command.has_stdin()) {
     GB_ASSIGN_OR_RETURN(in, MakePipe());
@@ -77,11 +111,9 @@ absl::StatusOr<Child> Spawn(const wire::Command& command) {
   SetNonBlocking(out.read.get());
   SetNonBlocking(err.read.get());
 
-  const pid_t pid = fork();
-  if (pid < 0) return SystemError(errno, "cannot start the command");
-  if (pid == 0)
-    BecomeCommand(command, in.read.get(), out.write.get(),
-                  (command.has_log() ? out : err).write.get());
+  const Pipe& errors = command.has_log() || command.one_stream() ? out : err;
+  GB_ASSIGN_OR_RETURN(const pid_t pid,
+                      Fork(command, in.read.get(), out.write.get(), errors.write.get()));
   return Child{pid, std::move(in.write), std::move(out.read), std::move(err.read)};
 }
 

@@ -12,12 +12,15 @@ struct Child {
   pid_t pid = -1;
   Fd in;  // Not valid if the command has no stdin.
   Fd out;
-  Fd err;  // Silent if the command has a log: only one pipe keeps the streams in order.
+  Fd err;  // Silent with a log, a terminal or `one_stream`: only one pipe keeps the order.
+  Fd terminal = {};  // The command's end, held so that `out` does not end when it closes that.
 };
 
 // Starts the command in a session of its own. A program that cannot be run is no error: as in a
 // shell, the child says why on stderr and exits with 127 or 126.
 absl::StatusOr<Child> Spawn(const wire::Command& command);
+
+void Resize(const Child& child, const wire::Window& window);
 
 // Gives the owner back access to the workspace's and HOME's top folders, which a command can
 // take away and no later one could then enter.

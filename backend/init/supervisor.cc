@@ -11,6 +11,7 @@
 #include <csignal>
 
 #include "backend/base/errors.h"
+#include "backend/init/pause.h"
 #include "backend/init/proxy_port.h"
 #include "backend/init/spawn.h"
 #include "backend/init/spool.h"
@@ -43,6 +44,7 @@ class Supervisor {
     if (absl::StatusOr<Child> child = Start(command); child.ok()) {
       child_ = *std::move(child);
       running_ = true;
+      outlasts_first_ = command.outlasts_first();
       backstop_ = Clock::now() + std::chrono::milliseconds(command.backstop_millis());
     } else {
       end_.mutable_failure()->set_reason(ReasonName(child.status()));
@@ -108,11 +110,24 @@ class Supervisor {
       if (const auto segment =
               frame->type == FrameType::kSegment ? DecodeSegment(frame->payload) : std::nullopt)
         proxy_.Receive(*segment);
+      if (wire::Control control;
+          frame->type == FrameType::kControl && control.ParseFromString(frame->payload))
+        Obey(control);
       if (wire::Ack ack;
           frame->type == FrameType::kOutputAck && ack.ParseFromString(frame->payload)) {
         unacknowledged_ -= std::min(unacknowledged_, ack.bytes());
       }
     }
+  }
+
+  void Obey(const wire::Control& control) {
+    if (!running_) return;
+    if (control.has_signal()) kill(-1, control.signal());
+    if (control.has_resize()) Resize(child_, control.resize());
+    if (!control.has_pause()) return;
+    if (!control.pause()) return ResumeAll();
+    PauseAll();
+    AppendFrame(FrameType::kPaused, "", outbox_);
   }
 
   void KeepTime() {
@@ -159,7 +174,10 @@ class Supervisor {
       stdin_.erase(0, ack.bytes());
       if (running_) AppendFrame(FrameType::kStdinAck, ack.SerializeAsString(), outbox_);
     }
-    if (stdin_.empty() && stdin_ended_) child_.in.Close();
+    if (!stdin_.empty() || !stdin_ended_) return;
+    if (child_.terminal.valid() && child_.in.valid())
+      WriteAll(child_.in.get(), "\x04").IgnoreError();
+    child_.in.Close();
   }
 
   void Flush() {
@@ -171,10 +189,15 @@ class Supervisor {
 
   void Reap() {
     int status = 0;
-    for (pid_t pid = 0; running_ && (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
-      if (pid != child_.pid) continue;
-      end_.set_wait_status(status);
-      Finish();
+    while (running_) {
+      const pid_t pid = waitpid(-1, &status, WNOHANG | __WALL);
+      if (pid == 0) return;
+      const bool first = pid > 0 && pid == child_.pid;
+      if (first) {
+        end_.set_wait_status(status);
+        child_.pid = -1;
+      }
+      if (pid < 0 || (first && !outlasts_first_)) Finish();
     }
   }
 
@@ -220,6 +243,7 @@ class Supervisor {
   Clock::time_point backstop_;
   bool stdin_ended_ = false;
   bool running_ = false;
+  bool outlasts_first_ = false;
   bool daemon_present_ = true;
   std::array<char, 65536> buffer_{};
 };

@@ -5,7 +5,6 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
@@ -29,17 +28,11 @@ int64_t Micros(timeval time) { return time.tv_sec * 1'000'000 + time.tv_usec; }
 
 // Of every process in the container, and of the children that each has reaped.
 int64_t ProcessCpuMicros() {
-  const absl::StatusOr<Fd> proc = Open("/proc", O_RDONLY | O_DIRECTORY);
-  if (!proc.ok()) return 0;
   int64_t ticks = 0;
-  for (const std::string& name :
-       ListFolder(proc->get(), SIZE_MAX).value_or(std::vector<std::string>())) {
-    if (!absl::ascii_isdigit(static_cast<unsigned char>(name[0]))) continue;
-    const std::string stat = wire::ReadKernelFile(absl::StrCat("/proc/", name, "/stat"));
-    const std::vector<absl::string_view> fields =
-        absl::StrSplit(absl::string_view(stat).substr(stat.rfind(')') + 1), ' ');
+  for (const pid_t pid : ListProcesses()) {
+    const std::vector<std::string> fields = ProcessFields(pid);
     // utime, stime, cutime and cstime, in proc(5). Init's own two are not the command's.
-    for (size_t i = name == "1" ? 14 : 12; i < 16 && i < fields.size(); ++i) {
+    for (size_t i = pid == 1 ? 13 : 11; i < 15 && i < fields.size(); ++i) {
       if (int64_t number = 0; absl::SimpleAtoi(fields[i], &number)) ticks += number;
     }
   }
@@ -56,6 +49,24 @@ bool IsFull(const char* path) {
 }
 
 }  // namespace
+
+std::vector<pid_t> ListProcesses() {
+  std::vector<pid_t> pids;
+  const absl::StatusOr<Fd> proc = Open("/proc", O_RDONLY | O_DIRECTORY);
+  if (!proc.ok()) return pids;
+  for (const std::string& name :
+       ListFolder(proc->get(), SIZE_MAX).value_or(std::vector<std::string>())) {
+    if (pid_t pid = 0; absl::SimpleAtoi(name, &pid)) pids.push_back(pid);
+  }
+  std::sort(pids.begin(), pids.end());
+  return pids;
+}
+
+std::vector<std::string> ProcessFields(pid_t pid) {
+  const std::string stat = wire::ReadKernelFile(absl::StrCat("/proc/", pid, "/stat"));
+  return absl::StrSplit(absl::string_view(stat).substr(stat.rfind(')') + 1), ' ',
+                        absl::SkipEmpty());
+}
 
 UsageMeter::UsageMeter(bool own_cgroup)
     : own_cgroup_(own_cgroup),

@@ -1,12 +1,21 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <chrono>
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "backend/wire/guest.pb.h"
 
 namespace glovebox::init {
+
+// Those in the container, in order.
+std::vector<pid_t> ListProcesses();
+// Those of /proc/PID/stat from the state on. Empty if it is gone.
+std::vector<std::string> ProcessFields(pid_t pid);
 
 // Measures a command from this object's construction. The cgroup's figures vanish with the
 // container, so they have to be read from inside it.

@@ -50,6 +50,8 @@ const std::vector<BoundSpec>& BoundSpecs() {
     {kParallelCommands, "parallel_commands", kCount,        1,         4,             0,          256},
     {kQueuedCommands,   "queued_commands",   kCount,        1,         16,            0,          256},
     {kQueueWait,        "queue_wait",        kMilliseconds, 1,         600 * kSecond, 0,          kYear},
+    {kProcesses,        "processes",         kCount,        1,         8,             0,          256},
+    {kProcessOutput,    "process_output",    kBytes,        kKiB,      512 * kKiB,    0,          64 * kMiB},
     {kFreeMemory,       "free_memory",       kBytes,        1,         256 * kMiB,    0,          kHuge},
     {kJobs,             "jobs",              kCount,        1,         256,           0,          4096},
     {kSessionCalls,     "session_calls",     kCount,        1,         64,            0,          512},

@@ -48,6 +48,8 @@ enum class Bound {
   kParallelCommands,
   kQueuedCommands,
   kQueueWait,
+  kProcesses,
+  kProcessOutput,
   kFreeMemory,
   kJobs,
   kSessionCalls,

@@ -46,6 +46,13 @@ struct Command {
   uint64_t max_log_bytes = 0;
   bool proxied = false;
   bool only_reads = false;  // It is Glovebox's own, and need wait for no other.
+  bool one_stream = false;
+  std::optional<v1::TerminalSize> terminal;
+  bool continues_shell = false;  // Then the last word of `argv` is its script.
+  bool names_cwd = false;
+  // A call on the whole workspace pauses it, or is refused, and does not wait for it.
+  bool background = false;
+  bool outlasts_first = false;  // It ends with its last process, not its first.
 };
 
 struct OutputChunk {
@@ -62,8 +69,10 @@ class Run {
   // Blocks while the command is not reading. Input for a command that has ended is dropped.
   virtual absl::Status WriteStdin(absl::string_view bytes, const Deadline& deadline) = 0;
   virtual void CloseStdin() = 0;
-  // To a proxied command. Returns at once.
+  // These three return at once. A segment is for a proxied command.
   virtual void Deliver(const Segment& /*segment*/) {}
+  virtual void Signal(int /*signal*/) {}
+  virtual void Resize(const v1::TerminalSize& /*size*/) {}
   // Asks for the command to be killed, and returns at once. Safe to repeat.
   virtual void Cancel() = 0;
 
@@ -73,5 +82,11 @@ class Run {
   // first, the command goes on.
   virtual absl::StatusOr<v1::ExecResponse> Wait(const Deadline& deadline) = 0;
 };
+
+// For a command that has ended this is free.
+inline void StopAndWait(Run& run) {
+  run.Cancel();
+  run.Wait(Deadline::Never()).IgnoreError();
+}
 
 }  // namespace glovebox

@@ -6,6 +6,7 @@
 
 #include "backend/base/fd.h"
 #include "backend/sandbox/run.h"
+#include "glovebox/v1/files.pb.h"
 #include "glovebox/v1/provisioning.pb.h"
 #include "glovebox/v1/sessions.pb.h"
 #include "glovebox/v1/workspace.pb.h"
@@ -26,6 +27,7 @@ struct Shape {
   v1::ImageSettings settings = {};
   absl::Duration timeout = {};  // For a command that gives none.
   bool open_network = false;
+  bool shared_loopback = false;
 };
 
 class Session;
@@ -62,13 +64,19 @@ class Session {
   virtual absl::StatusOr<std::shared_ptr<Run>> Start(Command command,
                                                      std::shared_ptr<RunObserver> observer) = 0;
 
-  // A path that ParseGuestPath refuses is read as a command would read it.
+  // Calls that only read take a path for which IsImagePath holds as a command would.
   virtual absl::Status ReadFile(const v1::ReadFileRequest& request, const Deadline& deadline,
                                 const MessageSink<v1::ReadFileResponse>& sink) = 0;
   // The content is that of `request`, then all of `rest`. An error from `rest` writes nothing.
   virtual absl::StatusOr<v1::WriteFileResponse> WriteFile(v1::WriteFileRequest request,
                                                           const ByteSource& rest,
                                                           const Deadline& deadline) = 0;
+  virtual absl::StatusOr<v1::EditFileResponse> EditFile(const v1::EditFileRequest& request,
+                                                        const Deadline& deadline) = 0;
+  virtual absl::StatusOr<v1::ListFilesResponse> ListFiles(const v1::ListFilesRequest& request,
+                                                          const Deadline& deadline) = 0;
+  virtual absl::StatusOr<v1::DeleteFileResponse> DeleteFile(const v1::DeleteFileRequest& request,
+                                                            const Deadline& deadline) = 0;
   virtual absl::StatusOr<v1::GrepResponse> Grep(const v1::GrepRequest& request,
                                                 const Deadline& deadline) = 0;
   virtual absl::StatusOr<v1::GlobResponse> Glob(const v1::GlobRequest& request,

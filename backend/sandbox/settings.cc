@@ -65,7 +65,7 @@ absl::Status CheckSettings(const v1::ImageSettings& settings) {
   if (settings.writable_size() > kMostCopies)
     return Error(Reason::kBadRequest, "writable has more than ", kMostCopies,
                  " folders; name one above several");
-  std::vector<std::string> taken = {kWorkspacePath, kHomePath,    kTmpPath,      kInitPath,
+  std::vector<std::string> taken = {kWorkspacePath, kHomePath,    kTmpPath,      kProgramsPath,
                                     "/dev",         "/etc/hosts", "/etc/passwd", "/etc/group",
                                     "/proc",        "/run",       "/sys"};
   if (WorkspaceOf(settings) != kWorkspacePath)
@@ -100,23 +100,6 @@ absl::StatusOr<std::vector<std::string>> EnvironmentIn(const Shape& shape,
     session["NO_PROXY"] = session["no_proxy"] = "localhost,127.0.0.1";
   }
   return CommandEnvironment(shape.image.env, requested, defaults, session);
-}
-
-std::vector<std::string> AfterShellInit(const v1::ImageSettings& settings,
-                                        std::vector<std::string> argv) {
-  if (settings.shell_init().empty()) return argv;
-  // In a function, or a script that it sources would take the command's words for its own.
-  // Not left of an ||, which would turn its `set -e` off.
-  const std::string script = absl::StrCat("glovebox_init() {\n", settings.shell_init(), R"(
-}
-glovebox_folder=$PWD
-trap 'echo "glovebox: shell_init failed" >&2; exit 126' EXIT
-glovebox_init < /dev/null >&2
-[ $? = 0 ] || exit
-trap - EXIT
-cd "$glovebox_folder" && exec "$@")");
-  argv.insert(argv.begin(), {ShellOf(settings), "-c", script, ShellOf(settings)});
-  return argv;
 }
 
 }  // namespace glovebox

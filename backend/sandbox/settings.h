@@ -19,8 +19,4 @@ absl::StatusOr<std::vector<std::string>> EnvironmentIn(const Shape& shape,
                                                        const Variables& requested,
                                                        bool proxied = false);
 
-// What runs the image's `shell_init`, if it has one, and then becomes `argv`.
-std::vector<std::string> AfterShellInit(const v1::ImageSettings& settings,
-                                        std::vector<std::string> argv);
-
 }  // namespace glovebox

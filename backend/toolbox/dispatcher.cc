@@ -3,6 +3,8 @@
 #include "absl/time/clock.h"
 #include "backend/toolbox/artifacts.h"
 #include "backend/toolbox/checkpoints.h"
+#include "backend/toolbox/edit.h"
+#include "backend/toolbox/folders.h"
 #include "backend/toolbox/image_source.h"
 #include "backend/toolbox/patches.h"
 #include "backend/toolbox/sealing.h"
@@ -59,13 +61,18 @@ absl::Status Dispatcher::ServeFiles(const wire::Request& request, wire::Response
   }
   if (request.has_grep()) {
     GB_ASSIGN_OR_RETURN(*response.mutable_grep(), Grep(roots_, request.grep()));
-    return absl::OkStatus();
-  }
-  if (request.has_glob()) {
+  } else if (request.has_glob()) {
     GB_ASSIGN_OR_RETURN(*response.mutable_glob(), Glob(roots_, request.glob()));
-    return absl::OkStatus();
+  } else if (request.has_edit()) {
+    GB_ASSIGN_OR_RETURN(*response.mutable_edit(), EditFile(roots_, request.edit()));
+  } else if (request.has_list_files()) {
+    GB_ASSIGN_OR_RETURN(*response.mutable_data(), ListFiles(roots_, request.list_files()));
+  } else if (request.has_delete_file()) {
+    GB_ASSIGN_OR_RETURN(*response.mutable_delete_file(), DeleteFile(roots_, request.delete_file()));
+  } else {
+    return request.has_write() ? Write(request.write(), response) : WrongRole();
   }
-  return request.has_write() ? Write(request.write(), response) : WrongRole();
+  return absl::OkStatus();
 }
 
 absl::Status Dispatcher::ServeStore(const wire::Request& request, wire::Response& response) {
@@ -89,7 +96,8 @@ absl::Status Dispatcher::ServeStore(const wire::Request& request, wire::Response
     GB_ASSIGN_OR_RETURN(bundle, CollectArtifacts(roots_, request.artifacts()));
     return Send(DownloadOf(std::exchange(*bundle.mutable_zip(), "")), response);
   }
-  if (request.has_read() || request.has_write() || request.has_grep() || request.has_glob())
+  if (request.has_read() || request.has_write() || request.has_grep() || request.has_glob() ||
+      request.has_edit() || request.has_list_files() || request.has_delete_file())
     return WrongRole();
   GB_RETURN_IF_ERROR(store_->Load());
   if (request.has_diff()) {

@@ -68,11 +68,30 @@ absl::StatusOr<PendingWrite> PendingWrite::Start(const Roots& roots,
   const Place& place = write.place_;
   if (place.info && !S_ISREG(place.info->st_mode))
     return NotAFile(place.shown, place.info->st_mode);
-  write.file_ = Fd(openat(place.folder.get(), ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600));
-  if (!write.file_.valid() || fchmod(write.file_.get(), ModeFor(place, request)) != 0) {
-    return write.Failed(errno);
-  }
+  GB_RETURN_IF_ERROR(write.OpenFile(ModeFor(place, request)));
   return write;
+}
+
+absl::StatusOr<PendingWrite> PendingWrite::Replace(Place place) {
+  PendingWrite write;
+  write.place_ = std::move(place);
+  write.only_unchanged_ = true;
+  GB_RETURN_IF_ERROR(write.OpenFile(ModeFor(write.place_, {})));
+  return write;
+}
+
+absl::Status PendingWrite::OpenFile(mode_t mode) {
+  file_ = Fd(openat(place_.folder.get(), ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600));
+  return file_.valid() && fchmod(file_.get(), mode) == 0 ? absl::OkStatus() : Failed(errno);
+}
+
+bool PendingWrite::Changed() const {
+  const auto marks = [](const struct stat& info) {
+    return std::tuple(info.st_ino, info.st_size, info.st_ctim.tv_sec, info.st_ctim.tv_nsec);
+  };
+  struct stat now {};
+  return fstatat(place_.folder.get(), place_.name.c_str(), &now, AT_SYMLINK_NOFOLLOW) != 0 ||
+         marks(now) != marks(*place_.info);
 }
 
 absl::Status PendingWrite::Append(absl::string_view bytes) {
@@ -87,6 +106,10 @@ absl::Status PendingWrite::Append(absl::string_view bytes) {
 }
 
 absl::StatusOr<v1::WriteFileResponse> PendingWrite::Commit() {
+  if (only_unchanged_ && Changed()) {
+    return Error(Reason::kFileChanged, "a command changed ", Quoted(place_.shown),
+                 " meanwhile, so nothing was written; read it, and try again");
+  }
   // A nameless file can only be linked, and a link cannot replace, so it takes two steps.
   const int folder = place_.folder.get();
   const std::string source = absl::StrCat("/proc/self/fd/", file_.get());

@@ -25,16 +25,22 @@ class PendingWrite {
   static absl::StatusOr<PendingWrite> Start(const Roots& roots,
                                             const v1::WriteFileRequest& request);
 
+  // Of the file that `place.info` describes. Commit fails if that has changed by then.
+  static absl::StatusOr<PendingWrite> Replace(Place place);
+
   absl::Status Append(absl::string_view bytes);
   absl::StatusOr<v1::WriteFileResponse> Commit();
 
  private:
+  absl::Status OpenFile(mode_t mode);
+  bool Changed() const;
   absl::Status Failed(int error) const;
 
   Place place_;
   Fd file_;
   uint64_t size_ = 0;
-  uint64_t max_bytes_ = 0;
+  uint64_t max_bytes_ = UINT64_MAX;
+  bool only_unchanged_ = false;
 };
 
 }  // namespace glovebox::toolbox

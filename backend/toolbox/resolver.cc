@@ -35,7 +35,8 @@ class Walk {
       if (exists && S_ISLNK(info.st_mode) && options_.delete_links && ++links_ <= kMaxSymlinks) {
         if (unlinkat(Here(), name.c_str(), 0) != 0) return Failed(errno);
         pending_.push_back(name);
-      } else if (exists && S_ISLNK(info.st_mode)) {
+      } else if (exists && S_ISLNK(info.st_mode) &&
+                 !(options_.keep_last_link && pending_.empty())) {
         GB_RETURN_IF_ERROR(Follow(name));
       } else if (pending_.empty()) {
         return Place{std::move(folders_.back()), name, shown_,

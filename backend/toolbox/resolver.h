@@ -27,7 +27,8 @@ struct Place {
 struct ResolveOptions {
   bool follow_links = true;  // Those that stay inside the roots. Otherwise any link is refused.
   bool make_folders = false;
-  bool delete_links = false;  // In place of following them.
+  bool delete_links = false;    // In place of following them.
+  bool keep_last_link = false;  // The place may then be a symlink.
 };
 
 absl::StatusOr<Place> Resolve(const Roots& roots, absl::string_view path, ResolveOptions options);

@@ -12,7 +12,9 @@
 namespace glovebox::wire {
 
 // Reported in Confinement, so that programs from different builds do not misread each other.
-inline constexpr uint32_t kProtocol = 3;
+inline constexpr uint32_t kProtocol = 4;
+// The exit status of a helper of init's that has written a reason and a message to stderr.
+inline constexpr int kHelperRefused = 3;
 inline constexpr size_t kMaxPayloadBytes = size_t{4} << 20U;
 // The most stdin that may be sent but not yet acknowledged. Init can always buffer it, so it
 // never stops reading, and a kStop is never stuck behind stdin.
@@ -40,6 +42,8 @@ enum class FrameType : uint8_t {
   kResponse,  // Response
   // To and from init.
   kSegment,  // As EncodeSegment gives it.
+  kControl,  // To init: Control
+  kPaused,   // From init: empty
 };
 
 struct Frame {

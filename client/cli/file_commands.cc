@@ -9,6 +9,10 @@
 namespace glovebox::cli {
 namespace {
 
+uint32_t Clamped(uint64_t count) {
+  return static_cast<uint32_t>(std::min<uint64_t>(count, UINT32_MAX));
+}
+
 absl::StatusOr<int> Read(Invocation& in) {
   uint64_t offset = 0;
   uint64_t limit = 0;
@@ -48,21 +52,75 @@ absl::StatusOr<int> Write(Invocation& in) {
   return in.json() ? PrintJson(written) : 0;
 }
 
+template <typename Response>
+absl::StatusOr<int> PrintText(const Invocation& in, const absl::StatusOr<Response>& response) {
+  GB_RETURN_IF_ERROR(response.status());
+  if (in.json()) return PrintJson(*response);
+  GB_RETURN_IF_ERROR(SandboxOutput(STDOUT_FILENO, false).sink()(response->text() + "\n"));
+  return 0;
+}
+
+absl::StatusOr<int> Edit(Invocation& in) {
+  bool all = false;
+  in.Switch("--all", all, "Replace every occurrence");
+  GB_ASSIGN_OR_RETURN(const auto arguments, in.ParseWithId(4, 4));
+  GB_RETURN_IF_ERROR(CheckUtf8({arguments[2], arguments[3]}));
+  v1::EditFileRequest request;
+  request.set_session_id(arguments[0]);
+  SetRequestPath(arguments[1], request);
+  request.set_old_text(arguments[2]);
+  request.set_new_text(arguments[3]);
+  request.set_replace_all(all);
+  request.set_as_text(!in.json());
+  GB_ASSIGN_OR_RETURN(const auto client, in.Connect());
+  return PrintText(in, client->EditFile(request));
+}
+
+absl::StatusOr<int> List(Invocation& in) {
+  uint64_t offset = 0;
+  in.Count("--offset", offset, "How many entries to skip");
+  GB_ASSIGN_OR_RETURN(const auto arguments, in.ParseWithId(1, 2));
+  v1::ListFilesRequest request;
+  request.set_session_id(arguments[0]);
+  if (arguments.size() == 2) SetRequestPath(arguments[1], request);
+  request.set_offset(Clamped(offset));
+  request.set_limit(10'000);
+  request.set_as_text(!in.json());
+  GB_ASSIGN_OR_RETURN(const auto client, in.Connect());
+  return PrintText(in, client->ListFiles(request));
+}
+
+absl::StatusOr<int> Remove(Invocation& in) {
+  bool recursive = false;
+  in.Switch("-r,--recursive", recursive, "Delete a folder with all that is in it");
+  GB_ASSIGN_OR_RETURN(const auto arguments, in.ParseWithId(2, 2));
+  v1::DeleteFileRequest request;
+  request.set_session_id(arguments[0]);
+  SetRequestPath(arguments[1], request);
+  request.set_recursive(recursive);
+  GB_ASSIGN_OR_RETURN(const auto client, in.Connect());
+  GB_ASSIGN_OR_RETURN(const v1::DeleteFileResponse deleted, client->DeleteFile(request));
+  return in.json() ? PrintJson(deleted) : 0;
+}
+
 // Declares what grep and glob share, and parses.
 template <typename Request>
 absl::Status ParseSearch(Invocation& in, Request& request) {
   std::string path;
   uint64_t limit = 1000;
+  uint64_t offset = 0;
   bool all_folders = false;
   in.Text("--path", "DIR", path, "Search below this folder");
   in.Count("--limit", limit, "The most rows to print. Default: 1000");
+  in.Count("--offset", offset, "How many rows to skip");
   in.Switch("--all", all_folders,
             "Search node_modules, build, dist, virtual environments and caches too");
   GB_ASSIGN_OR_RETURN(const auto arguments, in.ParseWithId(2, 2));
   request.set_session_id(arguments[0]);
   SetRequestPair(arguments[1], request.mutable_pattern(), request.mutable_raw_pattern());
   SetRequestPath(path, request);
-  request.set_limit(static_cast<uint32_t>(std::min<uint64_t>(limit, UINT32_MAX)));
+  request.set_limit(Clamped(limit));
+  request.set_offset(Clamped(offset));
   request.set_all_folders(all_folders);
   return absl::OkStatus();
 }
@@ -84,17 +142,39 @@ absl::StatusOr<int> PrintRows(const std::string& rows, const Response& response)
 absl::StatusOr<int> Grep(Invocation& in) {
   v1::GrepRequest request;
   bool ignore_case = false;
+  bool literal = false;
+  bool multiline = false;
+  bool names = false;
+  bool counts = false;
+  uint64_t context = 0;
   in.Text("--glob", "GLOB", *request.mutable_glob(), "Search only files that match, e.g. '*.py'");
   in.Switch("-i,--ignore-case", ignore_case, "Match upper and lower case alike");
+  in.Text("--type", "TYPE", *request.mutable_type(), "Search only files of this type, e.g. py");
+  in.Switch("-F,--literal", literal, "PATTERN is plain text");
+  in.Switch("-U,--multiline", multiline, "A match may span lines");
+  in.Count("-C,--context", context, "Also print so many lines around each match");
+  in.Switch("-l,--files", names, "Print only the paths");
+  in.Switch("-c,--count", counts, "Print PATH:COUNT");
   GB_RETURN_IF_ERROR(ParseSearch(in, request));
-  GB_RETURN_IF_ERROR(CheckUtf8({request.glob()}));
+  GB_RETURN_IF_ERROR(CheckUtf8({request.glob(), request.type()}));
+  request.set_literal(literal);
+  request.set_multiline(multiline);
+  request.set_before(Clamped(context));
+  request.set_after(Clamped(context));
+  if (names || counts)
+    request.set_mode(counts ? v1::GrepRequest::MODE_COUNT : v1::GrepRequest::MODE_FILES);
   request.set_ignore_case(ignore_case);
   GB_ASSIGN_OR_RETURN(const auto client, in.Connect());
   GB_ASSIGN_OR_RETURN(const v1::GrepResponse found, client->Grep(request));
   if (in.json()) return PrintJson(found);
   std::string rows;
   for (const v1::GrepMatch& match : found.matches()) {
-    rows += Row(absl::StrCat(PathOf(match), ":", match.line(), ": ",
+    if (names || counts) {
+      rows += Row(counts ? absl::StrCat(PathOf(match), ":", match.count()) : PathOf(match));
+      continue;
+    }
+    const char* mark = match.context() ? "-" : ":";
+    rows += Row(absl::StrCat(PathOf(match), mark, match.line(), mark, " ",
                              TextOrRaw(match.text(), match.raw_text()),
                              match.clipped() ? " ... (line clipped)" : ""));
   }
@@ -116,7 +196,7 @@ absl::StatusOr<int> Glob(Invocation& in) {
 
 const Subcommand kRead = {"read", "ID PATH [--offset LINE] [--limit LINES]", "Print a file's bytes",
                           R"(
-PATH is relative to the workspace, or starts with /workspace/ or /tmp/.
+PATH is relative to the workspace, or absolute as a command would give it.
 
   glovebox read $id src/app.py --offset 40 --limit 20
 )",
@@ -128,6 +208,17 @@ The file is replaced all at once and keeps its mode. If the write fails, the old
   glovebox write $id src/app.py < fixed.py
 )",
                            Write};
+
+const Subcommand kEdit = {"edit", "ID PATH OLD NEW", "Replace exact text in a file", R"(
+OLD must occur once, unless you give --all. The file keeps its line endings, encoding and mode.
+
+  glovebox edit $id src/app.py 'return a - b' 'return a + b'
+)",
+                          Edit};
+
+const Subcommand kLs = {"ls", "ID [DIR]", "List a folder", "", List};
+
+const Subcommand kRm = {"rm", "ID PATH [-r]", "Delete a file, a symlink or a folder", "", Remove};
 
 const Subcommand kGrep = {"grep", "ID PATTERN [--path DIR] [--glob GLOB]", "Search file contents",
                           R"(

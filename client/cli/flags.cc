@@ -89,6 +89,7 @@ CreateFlags::CreateFlags(Invocation& in, bool alone) : in_(in) {
   if (alone)
     in.Switch("--unsealed", unsealed_, "Leave provisioning to `glovebox provision` and `seal`");
   in.Switch("--open-network", open_network_, "Plain egress; needs the waiver open-network");
+  in.Switch("--shared-loopback", shared_loopback_, "Let commands reach its processes on localhost");
   in.Duration(alone ? "--timeout" : "--session-timeout", timeout_,
               "For each command that gives none");
   in.Size("--memory", memory_, "Memory for each command, e.g. 512M");
@@ -134,6 +135,7 @@ absl::Status CreateFlags::FillRequest() {
   *request_.mutable_timeout() = ToProto(timeout_);
   request_.set_unsealed(unsealed_);
   request_.set_open_network(open_network_);
+  request_.set_shared_loopback(shared_loopback_);
   if (!manifest_.empty()) {
     GB_ASSIGN_OR_RETURN(const std::string text, ReadFile(manifest_));
     GB_RETURN_IF_ERROR(client::ApplyManifest(text, request_));
@@ -198,10 +200,23 @@ absl::StatusOr<int> CreateAndPrint(
   return status;
 }
 
-ExecFlags::ExecFlags(Invocation& in) : in_(in) {
+CommandFlags::CommandFlags(Invocation& in) : in_(in) {
   in.Duration("--timeout", timeout_, "Kill the command after this long, e.g. 30s");
   in.Text("--cwd", "DIR", cwd_, "The folder to run in, relative to the workspace");
   in.List("--env", "NAME=VALUE", env_, "Set a variable; may be repeated");
+}
+
+absl::StatusOr<v1::ExecRequest> CommandFlags::Request(const std::vector<std::string>& argv) const {
+  v1::ExecRequest request;
+  const bool text = std::all_of(argv.begin(), argv.end(), IsUtf8);
+  (text ? request.mutable_argv() : request.mutable_raw_argv())->Add(argv.begin(), argv.end());
+  SetRequestPair(cwd_, request.mutable_cwd(), request.mutable_raw_cwd());
+  GB_RETURN_IF_ERROR(ParseVariables(in_, env_, *request.mutable_env()));
+  *request.mutable_timeout() = ToProto(timeout_);
+  return request;
+}
+
+ExecFlags::ExecFlags(Invocation& in) : in_(in), command_(in) {
   in.Switch("--stdin", stdin_, "Pass this program's stdin on; otherwise it is /dev/null");
   in.Switch("--raw", raw_, "Do not escape control characters on a terminal");
   in.Size("--max-output", max_output_, "Stop the command when it has written more");
@@ -213,16 +228,11 @@ ExecFlags::ExecFlags(Invocation& in) : in_(in) {
 }
 
 absl::StatusOr<v1::ExecRequest> ExecFlags::Request(const std::vector<std::string>& argv) const {
-  v1::ExecRequest request;
-  const bool text = std::all_of(argv.begin(), argv.end(), IsUtf8);
-  (text ? request.mutable_argv() : request.mutable_raw_argv())->Add(argv.begin(), argv.end());
-  SetRequestPair(cwd_, request.mutable_cwd(), request.mutable_raw_cwd());
-  GB_RETURN_IF_ERROR(ParseVariables(in_, env_, *request.mutable_env()));
+  GB_ASSIGN_OR_RETURN(v1::ExecRequest request, command_.Request(argv));
   GB_RETURN_IF_ERROR(CheckUtf8({log_}));
   if (log_.empty() && max_log_ != 0) return in_.UsageError("--max-log needs --log");
   request.set_log_path(log_);
   request.set_max_log_bytes(max_log_);
-  *request.mutable_timeout() = ToProto(timeout_);
   request.set_max_output_bytes(max_output_);
   request.set_returned_output_bytes(returned_output_);
   return request;

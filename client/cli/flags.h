@@ -49,6 +49,7 @@ class CreateFlags {
   bool keep_snapshots_ = false;
   bool unsealed_ = false;
   bool open_network_ = false;
+  bool shared_loopback_ = false;
   client::Checkout checkout_;
   v1::CreateSessionRequest request_;
   std::string manifest_;
@@ -75,7 +76,20 @@ absl::StatusOr<int> CreateAndPrint(
     const std::function<absl::StatusOr<v1::CreateSessionResponse>(client::Client&)>& create);
 void NoteWaivers(const v1::CreateSessionResponse& session);
 
-// Those that run a command.
+// Those that any command has.
+class CommandFlags {
+ public:
+  explicit CommandFlags(Invocation& in);
+  absl::StatusOr<v1::ExecRequest> Request(const std::vector<std::string>& argv) const;
+
+ private:
+  const Invocation& in_;
+  absl::Duration timeout_;
+  std::string cwd_;
+  std::vector<std::string> env_;
+};
+
+// Those that run a command and take its output.
 class ExecFlags {
  public:
   explicit ExecFlags(Invocation& in);
@@ -86,9 +100,7 @@ class ExecFlags {
 
  private:
   const Invocation& in_;
-  absl::Duration timeout_;
-  std::string cwd_;
-  std::vector<std::string> env_;
+  CommandFlags command_;
   bool stdin_ = false;
   bool raw_ = false;
   std::string log_;

@@ -123,6 +123,7 @@ absl::StatusOr<std::vector<std::string>> Invocation::Parse(size_t least, size_t 
   } catch (const CLI::Error& error) {
     return UsageError(Printable(error.what()));
   }
+  if (endpoint_.address.empty()) PreferAgentAddress();  // It may be all that an agent has.
   std::vector<std::string> positional = app_->remaining();
   for (const std::string& word : positional) {
     if (word.size() > 1 && word[0] == '-') {
@@ -145,6 +146,22 @@ absl::StatusOr<std::vector<std::string>> Invocation::ParseWithId(size_t least, s
   GB_ASSIGN_OR_RETURN(std::vector<std::string> positional, Parse(least, most));
   positional[0] = LossyUtf8(positional[0]);  // So that the daemon can say that there is none.
   return positional;
+}
+
+absl::Status Invocation::CheckOnly(const std::string& flag,
+                                   const std::vector<std::string>& others) const {
+  for (const CLI::Option* option : app_->parse_order()) {
+    const std::string name = option->get_name();
+    if (name != flag && std::find(others.begin(), others.end(), name) == others.end())
+      return UsageError(absl::StrCat(name, " does not go with ", flag));
+  }
+  return absl::OkStatus();
+}
+
+void Invocation::PreferAgentAddress() {
+  const char* agent = std::getenv("GLOVEBOX_AGENT_ADDRESS");
+  if (agent != nullptr && *agent != '\0' && app_->count("--address") == 0)
+    endpoint_.address = agent;
 }
 
 absl::StatusOr<std::unique_ptr<client::Client>> Invocation::Connect() const {

@@ -53,6 +53,11 @@ class Invocation {
   // Parse, for a first argument that is a session's id.
   absl::StatusOr<std::vector<std::string>> ParseWithId(size_t least, size_t most);
 
+  // After Parse: refuses any flag but `flag` and `others`.
+  absl::Status CheckOnly(const std::string& flag, const std::vector<std::string>& others) const;
+  // After Parse: makes $GLOVEBOX_AGENT_ADDRESS the default address.
+  void PreferAgentAddress();
+
   // What followed "--", for a subcommand that runs a command.
   const std::vector<std::string>& argv() const { return after_dashes_; }
   bool json() const { return json_; }

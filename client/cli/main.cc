@@ -17,7 +17,9 @@ namespace {
 
 // clang-format off
 constexpr std::array kSubcommands = {
-    &kRun, &kCreate, &kExec, &kCancel, &kRead, &kWrite, &kGrep, &kGlob, &kCopy,
+    &kRun, &kCreate, &kExec, &kShell, &kCancel, &kMcp, &kTool,
+    &kRead, &kWrite, &kEdit, &kGrep, &kGlob, &kLs, &kRm, &kCopy,
+    &kProcessStart, &kProcessList, &kProcessOutput, &kProcessSignal, &kProcessWait,
     &kDiff, &kApply, &kVerify, &kArtifacts, &kExtract, &kFingerprint,
     &kCheckpointSave, &kCheckpointList, &kCheckpointRestore, &kFork, &kClose,
     &kProvision, &kSeal, &kSnapshotExport, &kSnapshotImport,

@@ -61,14 +61,6 @@ absl::StatusOr<int> Cancel(Invocation& in) {
   return in.json() ? PrintJson(cancelled) : 0;
 }
 
-// The log is saved even if the removal fails, since that is when it matters.
-absl::StatusOr<v1::CloseSessionResponse> CloseAndSave(client::Client& client, const std::string& id,
-                                                      const AuditFlag& audit) {
-  absl::StatusOr<v1::CloseSessionResponse> closed = client.CloseSession(id);
-  const absl::Status saved = audit.given() ? audit.Save(client, "", id).status() : absl::OkStatus();
-  return closed.ok() && !saved.ok() ? saved : closed;
-}
-
 absl::StatusOr<int> Close(Invocation& in) {
   const AuditFlag audit(in);
   GB_ASSIGN_OR_RETURN(const auto arguments, in.ParseWithId(1, 1));
@@ -120,6 +112,13 @@ absl::StatusOr<int> Run(Invocation& in) {
 }
 
 }  // namespace
+
+absl::StatusOr<v1::CloseSessionResponse> CloseAndSave(client::Client& client, const std::string& id,
+                                                      const AuditFlag& audit) {
+  absl::StatusOr<v1::CloseSessionResponse> closed = client.CloseSession(id);
+  const absl::Status saved = audit.given() ? audit.Save(client, "", id).status() : absl::OkStatus();
+  return closed.ok() && !saved.ok() ? saved : closed;
+}
 
 const Subcommand kCreate = {"create", "--repo DIR [FLAGS]",
                             "Start a session on a repository's HEAD commit, and print its id", R"(

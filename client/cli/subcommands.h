@@ -1,24 +1,24 @@
-// The subcommands, each beside its help in the file named for its group.
+// The subcommands, each beside its help. Each line of them has one file.
 #pragma once
 
 #include "client/cli/invocation.h"
 
 namespace glovebox::cli {
 
-extern const Subcommand kStatus, kDoctor, kList;                // daemon_commands.cc
-extern const Subcommand kImageAdd, kImageCheck, kImagePrepare;  // image_commands.cc
-extern const Subcommand kProvision, kSeal, kSnapshotExport,
-    kSnapshotImport;  // provision_commands.cc
-extern const Subcommand kCreate, kFingerprint, kExec, kCancel, kClose, kRun;  // session_commands.cc
-extern const Subcommand kRead, kWrite, kGrep, kGlob;                          // file_commands.cc
-extern const Subcommand kDiff, kApply, kVerify;                               // patch_commands.cc
-extern const Subcommand kArtifacts, kExtract;  // artifact_commands.cc
-// workspace_commands.cc
+extern const Subcommand kMcp, kTool;
+extern const Subcommand kArtifacts, kExtract;
+extern const Subcommand kAuditExport, kAuditShow, kAuditVerify;
+extern const Subcommand kStatus, kDoctor, kList;
+extern const Subcommand kRead, kWrite, kEdit, kGrep, kGlob, kLs, kRm;
+extern const Subcommand kImageAdd, kImageCheck, kImagePrepare;
+extern const Subcommand kJob, kBudget, kRenew, kFinish;
+extern const Subcommand kDiff, kApply, kVerify;
+extern const Subcommand kProcessStart, kProcessList, kProcessOutput, kProcessSignal, kProcessWait;
+extern const Subcommand kProvision, kSeal, kSnapshotExport, kSnapshotImport;
+extern const Subcommand kCreate, kFingerprint, kExec, kCancel, kClose, kRun;
+extern const Subcommand kShell;
+extern const Subcommand kWorkerStart, kWorkerPreload, kWorkerList, kWorkerStop;
 extern const Subcommand kCheckpointSave, kCheckpointList, kCheckpointRestore, kFork, kCopy;
-extern const Subcommand kJob, kBudget, kRenew, kFinish;          // job_commands.cc
-extern const Subcommand kAuditExport, kAuditShow, kAuditVerify;  // audit_commands.cc
-extern const Subcommand kWorkerStart, kWorkerPreload, kWorkerList,
-    kWorkerStop;  // worker_commands.cc
 
 // --audit, for the subcommands that end a session or a job.
 class AuditFlag {
@@ -34,6 +34,10 @@ class AuditFlag {
  private:
   std::string path_;
 };
+
+// The log is saved even if the removal fails, since that is when it matters.
+absl::StatusOr<v1::CloseSessionResponse> CloseAndSave(client::Client& client, const std::string& id,
+                                                      const AuditFlag& audit);
 
 // Parses a command line that names a job by a session, by --task-id or not at all.
 struct JobName {

@@ -38,6 +38,8 @@ class WorkerFlags {
     in.Size("--disk", spec.disk_bytes, "Room for the job's files. Default: 16G");
     in.Duration("--lifetime", spec.lifetime,
                 "Destroy the VM after this long, whatever it does. Default: 6h");
+    in.Switch("--processes", spec.processes,
+              "Let sessions have named processes and a shared loopback");
     in.Switch("--provisioning", spec.provisioning,
               "Let sessions be provisioned through a proxy on this machine");
     in.Text("--listen", "IP", options_.listen, "Where to publish its port. Default: 127.0.0.1");

@@ -61,14 +61,22 @@ absl::StatusOr<Response> DownloadExport(Call& call, grpc::ClientReader<Response>
 
 using ExecCall = grpc::ClientReaderWriter<v1::ExecStreamRequest, v1::ExecStreamResponse>;
 
-// Sends what `input` gives, until it ends or `stop` becomes readable.
-absl::Status PumpStdin(int input, int stop, ExecCall& call) {
-  for (v1::ExecStreamRequest message;;) {
-    std::array<pollfd, 2> fds = {{{input, POLLIN, 0}, {stop, POLLIN, 0}}};
+// Sends stdin and resizes, until stdin ends or `stop` becomes readable.
+absl::Status PumpStdin(const ExecStreams& streams, int stop, ExecCall& call) {
+  while (true) {
+    std::array<pollfd, 3> fds = {
+        {{streams.stdin_fd, POLLIN, 0}, {stop, POLLIN, 0}, {streams.resized_fd, POLLIN, 0}}};
     if (poll(fds.data(), fds.size(), -1) < 0) continue;
     if (fds[1].revents != 0) break;
-    GB_ASSIGN_OR_RETURN(*message.mutable_stdin(), ReadSome(input));
-    if (message.stdin().empty() || !call.Write(message)) break;
+    v1::ExecStreamRequest message;
+    if (fds[2].revents != 0) {
+      GB_RETURN_IF_ERROR(ReadSome(streams.resized_fd, 4096).status());
+      *message.mutable_terminal() = streams.terminal();
+    } else {
+      GB_ASSIGN_OR_RETURN(*message.mutable_stdin(), ReadSome(streams.stdin_fd));
+      if (message.stdin().empty()) break;
+    }
+    if (!call.Write(message)) break;
   }
   call.WritesDone();
   return absl::OkStatus();
@@ -275,12 +283,13 @@ absl::StatusOr<v1::ExecResponse> Client::ExecStream(const v1::ExecRequest& reque
   *first.mutable_start() = request;
   first.set_stream_stdin(streams.stdin_fd >= 0);
   first.set_keep_output(!streams.on_stdout);
+  if (streams.terminal) *first.mutable_terminal() = streams.terminal();
   std::future<absl::Status> pump;
   if (!first.stream_stdin()) {
     stream->WriteLast(first, {});
   } else if (stream->Write(first)) {
     pump = std::async(std::launch::async, [&] {
-      absl::Status status = PumpStdin(streams.stdin_fd, stop.get(), *stream);
+      absl::Status status = PumpStdin(streams, stop.get(), *stream);
       if (!status.ok()) call.context()->TryCancel();
       return status;
     });
@@ -338,16 +347,6 @@ absl::StatusOr<v1::WriteFileResponse> Client::WriteFile(v1::WriteFileRequest req
       },
       each));
   return response;
-}
-
-absl::StatusOr<v1::GrepResponse> Client::Grep(const v1::GrepRequest& request) {
-  return Unary(Connection::Call(*connection_), *connection_->tools, &v1::ToolService::Stub::Grep,
-               request);
-}
-
-absl::StatusOr<v1::GlobResponse> Client::Glob(const v1::GlobRequest& request) {
-  return Unary(Connection::Call(*connection_), *connection_->tools, &v1::ToolService::Stub::Glob,
-               request);
 }
 
 }  // namespace glovebox::client

@@ -11,9 +11,13 @@
 
 #include <functional>
 #include <memory>
+#include <stop_token>
 #include <string>
 
 #include "backend/base/fd.h"
+#include "glovebox/v1/files.pb.h"
+#include "glovebox/v1/model_tools.pb.h"
+#include "glovebox/v1/processes.pb.h"
 #include "glovebox/v1/provisioning.pb.h"
 #include "glovebox/v1/sessions.pb.h"
 #include "glovebox/v1/tools.pb.h"
@@ -38,6 +42,10 @@ struct ExecStreams {
   // Give both or neither. With neither, the result holds the output, as from Exec.
   ByteSink on_stdout = nullptr;
   ByteSink on_stderr = nullptr;
+  // Gives the command a terminal of this size. It is asked again whenever `resized_fd`, such as a
+  // signalfd, has something to read, for as long as stdin is open.
+  std::function<v1::TerminalSize()> terminal = nullptr;
+  int resized_fd = -1;
 };
 
 struct PreparedImage {
@@ -58,7 +66,7 @@ class TunnelCall {
   virtual absl::Status Finish() = 0;
 };
 
-// Thread-safe. The agent's socket answers only the calls from Exec to Glob.
+// Thread-safe. The agent's socket answers only the calls from Exec to CallTool.
 //
 // For as long as it lives, it renews in the background the lease of each session that it created or
 // is running a command in. So a job's lease runs out only when its control plane is gone.
@@ -125,8 +133,22 @@ class Client {
   // Writes the request's content, then all that `more` produces.
   absl::StatusOr<v1::WriteFileResponse> WriteFile(v1::WriteFileRequest request,
                                                   const Producer& more = nullptr);
+  absl::StatusOr<v1::EditFileResponse> EditFile(const v1::EditFileRequest& request);
+  absl::StatusOr<v1::ListFilesResponse> ListFiles(const v1::ListFilesRequest& request);
+  absl::StatusOr<v1::DeleteFileResponse> DeleteFile(const v1::DeleteFileRequest& request);
   absl::StatusOr<v1::GrepResponse> Grep(const v1::GrepRequest& request);
   absl::StatusOr<v1::GlobResponse> Glob(const v1::GlobRequest& request);
+  absl::StatusOr<v1::StartProcessResponse> StartProcess(const v1::StartProcessRequest& request);
+  absl::StatusOr<v1::ListProcessesResponse> ListProcesses(const v1::ListProcessesRequest& request);
+  absl::StatusOr<v1::ReadProcessResponse> ReadProcess(const v1::ReadProcessRequest& request);
+  absl::StatusOr<v1::SignalProcessResponse> SignalProcess(const v1::SignalProcessRequest& request);
+  absl::StatusOr<v1::WaitProcessResponse> WaitProcess(const v1::WaitProcessRequest& request);
+  absl::StatusOr<v1::ListToolsResponse> ListTools(const v1::ListToolsRequest& request);
+  // `stop` cancels this call alone.
+  absl::StatusOr<v1::ToolResult> CallTool(
+      const v1::CallToolRequest& request,
+      const std::function<void(const v1::ToolProgress&)>& on_progress = nullptr,
+      const std::stop_token& stop = {});
 
   // Cancels the calls under way and all later ones, which kills their commands unless they have
   // a request id. Creating, closing, finishing and exporting the audit are spared, so that a caller

@@ -74,6 +74,8 @@ std::string CommandStarted(const Fields& record) {
   if (record.Text("cwd") != "/workspace") text += ", in " + Quoted(record.Text("cwd"));
   if (const auto names = record.Texts("environment_names"); !names.empty())
     text += ", setting " + absl::StrJoin(names, " ");
+  if (record.Has("process")) text += ", as the process " + Quoted(record.Text("process"));
+  if (record.Flag("terminal")) text += ", on a terminal";
   // Last, so that nothing in it can pass for one of the other parts.
   return text + ": $ " + CommandLine(record);
 }

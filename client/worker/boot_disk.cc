@@ -26,6 +26,7 @@ std::string Configuration(const BootSettings& settings) {
       "client_ca = '/run/glovebox-boot/client.crt'\n", "[images]\nallow = [", images,
       "]\nallow_add = ", settings.allow_image_add ? "true" : "false",
       "\n[provisioning]\nallow = ", settings.provisioning ? "true" : "false",
+      settings.processes ? "\n[processes]\nallow = true\nshared_loopback = true" : "",
       "\n[engine]\naddress = 'unix:///run/user/1000/docker.sock'\n",
       settings.emulated ? "call_timeout = '5m'\nstop_grace = '30s'\n" : "",
       "[ceilings]\nmemory = ", command_memory, "\n[limits]\ndisk = ", settings.disk_bytes, "\n",

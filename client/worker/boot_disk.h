@@ -17,6 +17,7 @@ struct BootSettings {
   uint64_t memory_bytes = 0;
   uint64_t disk_bytes = 0;
   bool provisioning = false;
+  bool processes = false;
 };
 
 // Makes one boot's keys. The client's files go into the new folder `tls_folder`. The result is the

@@ -117,7 +117,7 @@ absl::StatusOr<Worker> LocalWorkers::Boot(const WorkerSpec& spec, ImageDisk disk
   GB_ASSIGN_OR_RETURN(Fd lock, folder.Create());
   GB_ASSIGN_OR_RETURN(const std::string boot,
                       MakeBootDisk({disk.pins, loading, !machine.kvm, spec.memory_bytes,
-                                    spec.disk_bytes, spec.provisioning},
+                                    spec.disk_bytes, spec.provisioning, spec.processes},
                                    worker.endpoint.tls_folder));
   machine.boot = Fd(memfd_create("boot", MFD_CLOEXEC));  // It holds a key, so it is on no disk.
   GB_RETURN_IF_ERROR(WriteAll(machine.boot.get(), boot));

@@ -18,6 +18,7 @@ struct WorkerSpec {
   uint64_t disk_bytes = uint64_t{16} << 30U;  // For all of the job's volumes.
   absl::Duration lifetime = absl::Hours(6);   // It is destroyed then, whatever it is doing.
   bool provisioning = false;  // Whether unsealed sessions may reach the control plane's proxy.
+  bool processes = false;     // Whether sessions may have named processes and a shared loopback.
 };
 
 struct Worker {

@@ -105,7 +105,9 @@ def _down(_: argparse.Namespace) -> int:
 def _test(options: argparse.Namespace) -> int:
     suites = testing.choose(options.suites, options.only, options.full)
     places = _install(
-        options, (*packages.TEST, *packages.VM), any(suite.engine == "own" for suite in suites)
+        options,
+        (*packages.for_tests(), *packages.VM),
+        any(suite.engine == "own" for suite in suites),
     )
     env = testing.environment(places, suites, options.only, options.full)
     build(places, tests=True)

@@ -14,13 +14,17 @@ from .service import Service, as_user, make_folder
 
 # What a development host may lack. No other gate is ever waived on the user's behalf.
 HOST_WAIVERS = ("cgroup-limits", "disk-quota", "storage-encryption")
-PROGRAMS = (
-    "bin/gloveboxd",
-    "bin/glovebox-reaper",
-    "libexec/glovebox/glovebox-init",
-    "libexec/glovebox/toolbox.tar",
-    "libexec/glovebox/toolbox.tar.sha256",
-)
+
+
+def programs_of(build: Path) -> list[str]:
+    """All that a worker needs of a build, as paths in it."""
+    guest = (path for path in sorted((build / "libexec/glovebox").rglob("*")) if path.is_file())
+    wanted = (path for path in guest if path.name != "glovebox-toolbox")  # It is in toolbox.tar.
+    return [
+        "bin/gloveboxd",
+        "bin/glovebox-reaper",
+        *(str(path.relative_to(build)) for path in wanted),
+    ]
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ class Daemon:
         return [self.build / "bin/glovebox", *words, "--address", self.address]
 
     def _is_current(self, engine: str) -> bool:
-        _, changed, absent = filecmp.cmpfiles(self.build, self._installed, PROGRAMS)
+        _, changed, absent = filecmp.cmpfiles(self.build, self._installed, programs_of(self.build))
         return not changed and not absent and json.dumps(engine) in self._config.read_text()
 
     def _serving(self) -> bool:
@@ -81,6 +85,7 @@ class Daemon:
             f"agent = {json.dumps(self.agent_address)}\n"
             "\n[images]\nallow_add = true\nallow_prepare = true\n"
             "\n[provisioning]\nallow = true\n"
+            "\n[processes]\nallow = true\nshared_loopback = true\n"
         )
 
     def _command(self, *flags: str, name: str = "gloveboxd") -> list[str]:
@@ -129,7 +134,7 @@ class Daemon:
         self.service.stop()
         with step("Starting gloveboxd"):
             make_folder(self._home, self.user, 0o711)
-            for name in PROGRAMS:
+            for name in programs_of(self.build):
                 (self._installed / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(self.build / name, self._installed / name)
             self._write_config(engine, self._needed_waivers(engine))

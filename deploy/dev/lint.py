@@ -72,15 +72,21 @@ def _tidy(places: Places) -> None:
 
 def lint(places: Places, env: Mapping[str, str]) -> None:
     """Needs a finished build, with the tests."""
+    modules = env["GLOVEBOX_TEST_NODE_MODULES"]
+    # The Python client is checked as it is built, since only that has the API's messages.
+    env = {**env, "NODE_PATH": modules, "MYPYPATH": env["GLOVEBOX_TEST_PYTHON_PACKAGE"]}
+    mypy = ["mypy", f"--cache-dir={places.work / 'mypy'}"]
     for argv in (
         ["clang-format", "--dry-run", "--Werror", *_sources("*.cc", "*.h")],
         ["shellcheck", "dev", ".ci/run", "deploy/vm/build", *_sources("*.sh")],
         ["buf", "lint", "proto"],
         ["ruff", "check", "--no-cache", "."],
         ["ruff", "format", "--no-cache", "--check", *_sources("*.py")],
-        ["mypy", f"--cache-dir={places.work / 'mypy'}"],
+        [*mypy, "deploy", "client/python/setup.py"],
+        [*mypy, "--package", "glovebox"],
+        [f"{modules}/.bin/eslint", "--config", "tests/node/eslint.config.js", "tests/node"],
     ):
-        with step(f"Linting with {argv[0]}"):
+        with step(f"Linting with {Path(argv[0]).name}"):
             run(argv, env, CHECKOUT)
     with step("Linting with clang-tidy"):
         _tidy(places)

@@ -43,7 +43,14 @@ TEST = (
     "iproute2",
     "llvm",
     "mypy",
+    "python3-build",
+    "python3-grpcio",
+    "python3-pexpect",
+    "python3-protobuf",
+    "python3-pytest",
     "python3-setuptools-scm",
+    "python3-typeshed",
+    "python3-wheel",
     "openssl",
     "shellcheck",
     "squid",
@@ -59,6 +66,11 @@ def for_engine() -> list[str]:
     """Debian's docker.io conflicts with docker-ce, so whatever is installed is reused."""
     needed = [] if find_program("dockerd") else ["docker.io"]
     return needed if find_program("rootlesskit") else [*needed, "rootlesskit"]
+
+
+def for_tests() -> list[str]:
+    """Debian's npm conflicts with other builds of Node.js, so whatever is installed is reused."""
+    return [*TEST, *([] if shutil.which("npm") else ["nodejs", "npm"])]
 
 
 def missing(packages: Iterable[str]) -> list[str]:

@@ -13,7 +13,7 @@ from pathlib import Path
 from deploy.images import development
 from deploy.vm import image
 
-from . import lint, sanitizers, tools
+from . import clients, lint, sanitizers, tools
 from .build import build_variant
 from .console import DevError, run, say, step
 from .places import CHECKOUT, Places
@@ -40,6 +40,7 @@ ALL = (
     Suite("faults", "own", ADDRESS, background=True),
     Suite("threads", "own", THREAD, background=True),
     Suite("projects", "own", ADDRESS, background=True),
+    Suite("agents", "own", ADDRESS, background=True),
     Suite("integration", "shared", ADDRESS),
     Suite("soak", "shared"),
     Suite("bench", "shared"),
@@ -48,7 +49,7 @@ ALL = (
     Suite("demo-vm", catch2=False),
 )
 SUITES = tuple(suite.name for suite in ALL)
-WITH_TOOLS = {"lint", "integration", "threads", "vm"}
+WITH_TOOLS = {"lint", "agents", "integration", "threads", "vm"}
 
 
 def choose(names: Sequence[str], only: str | None, full: bool) -> list[Suite]:
@@ -144,6 +145,9 @@ def run_suites(
     if any(suite.name in ("projects", "bench") for suite in suites):
         projects = development.archive(places.cache, "projects", development.PROJECT_PACKAGES)
         env["GLOVEBOX_TEST_PROJECTS_IMAGE"] = str(projects)
+    if any(suite.name in ("lint", "agents") for suite in suites):
+        env["GLOVEBOX_TEST_PYTHON_PACKAGE"] = str(clients.python_package(places))
+        env["GLOVEBOX_TEST_NODE_MODULES"] = str(clients.node_modules(places.cache))
     if in_vm:
         env["GLOVEBOX_VM_IMAGE"] = str(image.build(places.cache, places.build))
         env["GLOVEBOX_WORKER_HOME"] = str(places.cache / "worker")

@@ -38,6 +38,7 @@ class VmStack:
             verb,
             "--json",
             "--provisioning",
+            "--processes",
             "--vm-image",
             folder,
             *(f"--image={path}" for path in archives),

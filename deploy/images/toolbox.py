@@ -3,11 +3,13 @@
 Usage: toolbox.py OUTPUT.tar PROGRAM...
 
 The bytes depend on the inputs alone. OUTPUT.tar.sha256 gets their digest, by which the daemon
-recognises the image in an engine.
+recognises the image in an engine. The folder search/ beside it gets ripgrep with its loader and
+libraries, which can then run in any image.
 """
 
 import hashlib
 import re
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -42,12 +44,20 @@ def _write(files: dict[Path, Path], output: Path) -> None:
                 tar.addfile(member, content)
 
 
+def _copy_standalone(program: Path, folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    for path in (program, *_libraries(program)):
+        shutil.copy(path, folder / ("ld.so" if path.name.startswith("ld-") else path.name))
+
+
 def main() -> None:
     output, *programs = map(Path, sys.argv[1:])
     files = {Path("usr/bin", program.name): program for program in programs}
     for path in (LOCALE, *(library for program in programs for library in _libraries(program))):
         files[path.relative_to("/")] = path
     _write(files, output)
+    _copy_standalone(files[Path("usr/bin/rg")], output.with_name("search"))
     with output.open("rb") as file:
         Path(f"{output}.sha256").write_text(hashlib.file_digest(file, "sha256").hexdigest() + "\n")
 

@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 from deploy.dev.console import DevError, step
-from deploy.dev.daemon import PROGRAMS
+from deploy.dev.daemon import programs_of
 from deploy.dev.obstacles import os_release
 from deploy.images import debian
 
@@ -139,7 +139,9 @@ def _build(folder: Path, programs: Path) -> Path:
         str(path.relative_to(FILES)): path for path in sorted(FILES.rglob("*")) if path.is_file()
     }
     files |= {f"etc/systemd/system/{unit.name}": unit for unit in sorted(UNITS.iterdir())}
-    files |= {f"usr/local/{name}": programs / name for name in (*PROGRAMS, "bin/glovebox")}
+    files |= {
+        f"usr/local/{name}": programs / name for name in (*programs_of(programs), "bin/glovebox")
+    }
     image = (
         folder / f"image-{debian.content_key([edition, Path(__file__), *files, *files.values()])}"
     )

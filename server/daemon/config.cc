@@ -217,6 +217,10 @@ absl::StatusOr<Config> ParseConfig(absl::string_view text, const std::string& fi
   Table provisioning = root.Section("provisioning");
   provisioning.Read("allow", config.policy.allow_provisioning, "true or false");
   provisioning.RefuseOtherKeys();
+  Table processes = root.Section("processes");
+  processes.Read("allow", config.policy.allow_processes, "true or false");
+  processes.Read("shared_loopback", config.policy.allow_shared_loopback, "true or false");
+  processes.RefuseOtherKeys();
   root.RefuseOtherKeys();
   GB_RETURN_IF_ERROR(status);
   return config;

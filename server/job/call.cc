@@ -5,6 +5,11 @@
 
 namespace glovebox::server {
 
+absl::Status ForTheRecord(const absl::Status& status) {
+  if (!Is(status, Reason::kTextNotFound)) return status;
+  return Error(Reason::kTextNotFound, "the old text is not in the file");
+}
+
 Call::Call(Worker& worker, const char* method, const char* socket, Deadline deadline)
     : worker_(worker),
       socket_(socket),
@@ -27,7 +32,7 @@ absl::Status Call::JoinAsTool(const std::string& session_id) {
   GB_RETURN_IF_ERROR(Join(session_id));
   GB_ASSIGN_OR_RETURN(place_, member_->calls().Admit(absl::Now()));
   // Or the agent could choose what provisioning runs, with the proxy.
-  return absl::string_view(socket_) == "agent" ? member_->stage().CheckSealed() : absl::OkStatus();
+  return from_agent() ? member_->stage().CheckSealed() : absl::OkStatus();
 }
 
 absl::StatusOr<Session*> Call::Begin() {
@@ -61,9 +66,9 @@ absl::Status Call::Finish(absl::Status status) {
     if (begun_ && absl::IsCancelled(status) && Is(renewed, Reason::kJobEnded)) status = renewed;
   }
   if (std::exchange(recorded_, true)) return status;
-  event_.Status(status).Number(
-      "duration_us",
-      static_cast<uint64_t>(std::max<int64_t>(absl::ToInt64Microseconds(absl::Now() - start_), 0)));
+  event_.Status(ForTheRecord(status))
+      .Number("duration_us", static_cast<uint64_t>(std::max<int64_t>(
+                                 absl::ToInt64Microseconds(absl::Now() - start_), 0)));
   if (log_ && Is(status, Reason::kRateLimited)) {
     log_->Skip();  // Or a flood would fill the log as fast as it could call.
   } else if (log_ && reserved_) {

@@ -3,9 +3,29 @@
 #include <memory>
 #include <string>
 
+#include "backend/base/digest.h"
 #include "server/job/worker.h"
 
 namespace glovebox::server {
+
+// Counts and hashes content as it passes, for a call's record.
+class ContentDigest {
+ public:
+  void Add(absl::string_view bytes) {
+    hash_.Add(bytes);
+    size_ += bytes.size();
+  }
+  void Record(audit::Event& event) {
+    event.Number("content_bytes", size_).Text("content_sha256", hash_.Finish());
+  }
+
+ private:
+  Sha256 hash_;
+  uint64_t size_ = 0;
+};
+
+// Without any message that quotes a file, since logs hold no content.
+absl::Status ForTheRecord(const absl::Status& status);
 
 // One call, from its admission to its audit record. It knows nothing of gRPC. Not thread-safe.
 class Call {
@@ -15,10 +35,15 @@ class Call {
 
   Worker& worker() const { return worker_; }
   const char* socket() const { return socket_; }
+  bool from_agent() const { return absl::string_view(socket_) == "agent"; }
   // After Begin, it also passes when the job ends.
   const Deadline& deadline() const { return deadline_; }
   // Fields for its record. Never content or a variable's value.
   audit::Event& event() { return event_; }
+  void RecordRequest(google::protobuf::Message& request) {
+    request.DiscardUnknownFields();  // Padding would make it too large to record.
+    event_.Message("request", request);
+  }
 
   // Finds the session and renews its job's lease. A tool call is also counted, and may be refused.
   absl::Status Join(const std::string& session_id);

@@ -59,6 +59,9 @@ absl::StatusOr<Shape> Catalogue::ShapeFor(const std::string& entry,
                  "plain egress needs the waiver \"open-network\" in the daemon's configuration; "
                  "install what the project needs with --provision instead");
   }
+  shape.shared_loopback = request.shared_loopback();
+  if (shape.shared_loopback && !policy_.allow_shared_loopback)
+    return ProcessesDisabled("shared_loopback");
   GB_ASSIGN_OR_RETURN(shape.resources,
                       ResolveResources(request.resources(), policy_.limits, cpu_count));
   GB_ASSIGN_OR_RETURN(shape.timeout,

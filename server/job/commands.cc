@@ -7,6 +7,7 @@
 #include "backend/base/digest.h"
 #include "backend/base/errors.h"
 #include "backend/base/proto_time.h"
+#include "server/job/requests.h"
 
 namespace glovebox::server {
 namespace {
@@ -26,6 +27,8 @@ std::string DigestOf(const Command& command) {
   add(command.stdin_bytes);
   if (!command.log_path.empty() || command.proxied)
     add(absl::StrCat(command.log_path, " ", command.max_log_bytes, " ", command.proxied));
+  if (command.continues_shell || command.one_stream || command.terminal)
+    add(absl::StrCat(command.continues_shell, command.one_stream, command.terminal.has_value()));
   add(absl::StrCat(absl::FormatDuration(command.timeout), " ", command.max_output_bytes));
   return hash.Finish();
 }
@@ -41,8 +44,12 @@ absl::Status CheckNotQuarantined(Worker& worker) {
 class Overseer : public RunObserver {
  public:
   // The references outlive the command. `kept` may be null.
-  Overseer(Worker& worker, Member& member, std::shared_ptr<KeptRun> kept)
-      : worker_(worker), member_(member), job_(*member.job()), kept_(std::move(kept)) {}
+  Overseer(Worker& worker, Member& member, std::shared_ptr<KeptRun> kept, Audience audience)
+      : worker_(worker),
+        member_(member),
+        job_(*member.job()),
+        kept_(std::move(kept)),
+        audience_(std::move(audience)) {}
 
   // After OK, Finished must be called.
   absl::Status Enlist(const v1::ExecRequest& request, const Command& command, const char* socket) {
@@ -61,6 +68,9 @@ class Overseer : public RunObserver {
         .Text("socket", socket);
     if (kept_) event.Text("request_id", request.request_id());
     if (tunnel_) event.Flag("proxied", true);
+    if (command.continues_shell) event.Flag("continue_shell", true);
+    if (command.terminal) event.Flag("terminal", true);
+    if (!audience_.process_name.empty()) event.Text("process", audience_.process_name);
     if (!command.log_path.empty()) event.Text("log_path", command.log_path);
     if (absl::Status status = job_.log()->Append(std::move(event)); !status.ok()) {
       job_.Discharge(id_, false);
@@ -91,6 +101,7 @@ class Overseer : public RunObserver {
 
   void Starting() override {
     start_ = absl::Now();
+    if (audience_.listener) audience_.listener->Starting();
     if (!tunnel_) return;
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return attached_; });
@@ -111,6 +122,7 @@ class Overseer : public RunObserver {
   void Output(Stream stream, absl::string_view bytes) override {
     streams_.at(stream == Stream::kStdout ? 1 : 2).Add(bytes);
     job_.Charge(absl::ZeroDuration(), bytes.size());
+    if (audience_.listener) audience_.listener->Output(bytes);
     // The kernel counts no refusal of a descriptor, so the command's own word must do.
     constexpr absl::string_view kRefusal = "oo many open files";
     out_of_files_ = out_of_files_ ||
@@ -138,6 +150,7 @@ class Overseer : public RunObserver {
     --member_.commands();
     job_.Discharge(id_, start_.has_value());
     if (kept_) kept_->Finish(result, start_.has_value());
+    if (audience_.listener) audience_.listener->Finished(result);
   }
 
  private:
@@ -212,6 +225,7 @@ class Overseer : public RunObserver {
   Member& member_;
   Job& job_;
   const std::shared_ptr<KeptRun> kept_;
+  const Audience audience_;
   const std::string id_ = RandomHex(16);
   std::shared_ptr<Tunnel> tunnel_;
 
@@ -230,7 +244,8 @@ class Overseer : public RunObserver {
 };
 
 absl::StatusOr<std::shared_ptr<Run>> Launch(Call& call, const v1::ExecRequest& request,
-                                            Command command, const std::shared_ptr<KeptRun>& kept) {
+                                            Command command, const std::shared_ptr<KeptRun>& kept,
+                                            const Audience& audience) {
   const auto refuse = [&](const absl::Status& why) {
     if (kept) kept->Finish(why, false);
     return why;
@@ -239,7 +254,7 @@ absl::StatusOr<std::shared_ptr<Run>> Launch(Call& call, const v1::ExecRequest& r
     return refuse(status);
   const absl::StatusOr<Session*> session = call.Begin();
   if (!session.ok()) return refuse(session.status());
-  const auto overseer = std::make_shared<Overseer>(call.worker(), *call.member(), kept);
+  const auto overseer = std::make_shared<Overseer>(call.worker(), *call.member(), kept, audience);
   if (const absl::Status status = overseer->Enlist(request, command, call.socket()); !status.ok()) {
     return refuse(status);
   }
@@ -256,9 +271,29 @@ absl::StatusOr<std::shared_ptr<Run>> Launch(Call& call, const v1::ExecRequest& r
 
 }  // namespace
 
+absl::StatusOr<Command> CheckCommand(Call& call, const v1::ExecRequest& request) {
+  // For a call that starts nothing; one that does has records of its own, with all of it.
+  const auto& argv = request.raw_argv().empty() ? request.argv() : request.raw_argv();
+  std::vector<std::string> start;
+  for (int i = 0; i < std::min(argv.size(), 16); ++i) start.push_back(argv[i].substr(0, 256));
+  if (!request.script().empty()) start.push_back(request.script().substr(0, 4096));
+  call.event().Texts("argv", start);
+  return ToCommand(request, call.member()->shape(), call.worker().limits());
+}
+
+absl::Status ChargeContainer(Call& call) {
+  GB_RETURN_IF_ERROR(CheckNotQuarantined(call.worker()));
+  Job& job = *call.member()->job();
+  const std::string id = RandomHex(16);
+  GB_RETURN_IF_ERROR(job.Enlist(id, [](const Stop&) {}));
+  job.Discharge(id, true);
+  return absl::OkStatus();
+}
+
 absl::StatusOr<std::shared_ptr<Run>> StartCommand(Call& call, const v1::ExecRequest& request,
-                                                  Command command) {
-  if (request.request_id().empty()) return Launch(call, request, std::move(command), nullptr);
+                                                  Command command, const Audience& audience) {
+  if (request.request_id().empty())
+    return Launch(call, request, std::move(command), nullptr, audience);
   if (command.more_stdin) {
     return Error(Reason::kBadRequest,
                  "streamed stdin cannot be repeated; with a request id, put "
@@ -277,7 +312,7 @@ absl::StatusOr<std::shared_ptr<Run>> StartCommand(Call& call, const v1::ExecRequ
   const std::optional<uint64_t> returned = std::exchange(command.returned_output_bytes, 0);
   call.event().Flag("replayed", !claim.first);
   if (claim.first)
-    GB_RETURN_IF_ERROR(Launch(call, request, std::move(command), claim.run).status());
+    GB_RETURN_IF_ERROR(Launch(call, request, std::move(command), claim.run, audience).status());
   return claim.run->Subscribe(returned);
 }
 

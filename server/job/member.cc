@@ -16,7 +16,8 @@ Shape ShapeOf(const state::Session& record) {
       created.resources(),
       created.settings(),
       FromProto(created.timeout()),
-      created.open_network()};
+      created.open_network(),
+      created.shared_loopback()};
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "server/job/admission.h"
 #include "server/job/job.h"
 #include "server/job/kept_runs.h"
+#include "server/job/processes.h"
 #include "server/job/stage.h"
 
 namespace glovebox::server {
@@ -27,6 +28,7 @@ class Member {
   CallGate& calls() { return calls_; }
   KeptRuns& kept_runs() { return kept_runs_; }
   Stage& stage() { return stage_; }
+  Processes& processes() { return processes_; }
   // Running or waiting.
   std::atomic<uint32_t>& commands() { return commands_; }
 
@@ -48,6 +50,7 @@ class Member {
   CallGate calls_;
   KeptRuns kept_runs_;
   Stage stage_;
+  Processes processes_;
   std::atomic<uint32_t> commands_ = 0;
   std::atomic<bool> open_;
   std::atomic<bool> closing_ = false;

@@ -19,6 +19,8 @@ struct Policy {
   bool allow_image_add = false;
   bool allow_image_prepare = false;
   bool allow_provisioning = false;
+  bool allow_processes = false;
+  bool allow_shared_loopback = false;
   bool full_tree = false;  // For a request that does not say.
   std::vector<std::string> checkout_roots;
 

@@ -19,6 +19,7 @@ constexpr size_t kMaxArgumentBytes = 128 * kKiB - 1;  // The kernel's own limit.
 constexpr size_t kMaxCommandBytes = kMiB;
 constexpr size_t kMaxPatternBytes = 32 * kKiB;
 constexpr uint32_t kMaxRows = 10'000;
+constexpr uint32_t kMaxSkippedRows = 100'000;
 
 template <typename Field>
 absl::Status CheckPair(const Field& text, const Field& raw, absl::string_view name) {
@@ -26,11 +27,25 @@ absl::Status CheckPair(const Field& text, const Field& raw, absl::string_view na
   return Error(Reason::kBadRequest, "both ", name, " and raw_", name, " are set; set one");
 }
 
+enum class Access { kSearch, kRead, kWrite };
+
 template <typename Request>
-absl::Status CheckPath(const Request& request, bool required) {
+absl::Status CheckPath(const Request& request, Access access) {
   GB_RETURN_IF_ERROR(CheckPair(request.path(), request.raw_path(), "path"));
-  if (!required && PathOf(request).empty()) return absl::OkStatus();
-  return ParseGuestPath(PathOf(request)).status();
+  const std::string& path = PathOf(request);
+  if (access == Access::kSearch && path.empty()) return absl::OkStatus();
+  return access != Access::kWrite && IsImagePath(path) ? absl::OkStatus()
+                                                       : ParseGuestPath(path).status();
+}
+
+template <typename Request>
+absl::Status CompleteRows(Request& request, uint32_t default_rows) {
+  if (request.limit() > kMaxRows || request.offset() > kMaxSkippedRows) {
+    return Error(Reason::kOverCeiling, "a search returns at most ", kMaxRows,
+                 " rows, and skips at most ", kMaxSkippedRows, "; ask for fewer");
+  }
+  if (request.limit() == 0) request.set_limit(default_rows);
+  return CheckPath(request, Access::kSearch);
 }
 
 template <typename Request>
@@ -47,12 +62,7 @@ absl::Status CompleteSearch(Request& request, uint32_t default_rows) {
   if (pattern.empty() || pattern.size() > kMaxPatternBytes) {
     return Error(Reason::kBadPattern, "give a pattern of 1 to ", kMaxPatternBytes, " bytes");
   }
-  if (request.limit() > kMaxRows) {
-    return Error(Reason::kOverCeiling, "a search returns at most ", kMaxRows,
-                 " rows; ask for fewer");
-  }
-  if (request.limit() == 0) request.set_limit(default_rows);
-  return CheckPath(request, false);
+  return CompleteRows(request, default_rows);
 }
 
 absl::Status CheckWords(const Command& command) {
@@ -102,6 +112,13 @@ absl::StatusOr<absl::Duration> ResolveTime(const google::protobuf::Duration& req
   const int64_t millis = absl::ToInt64Milliseconds(absl::Ceil(asked, absl::Milliseconds(1)));
   GB_ASSIGN_OR_RETURN(const int64_t time, limits.Resolve(bound, static_cast<uint64_t>(millis)));
   return absl::Milliseconds(time);
+}
+
+absl::StatusOr<absl::Duration> ResolveTimeout(const google::protobuf::Duration& requested,
+                                              const Shape& shape, const Limits& limits) {
+  if (FromProto(requested) == absl::ZeroDuration() && shape.timeout != absl::ZeroDuration())
+    return shape.timeout;
+  return ResolveTime(requested, Bound::kTimeout, limits);
 }
 
 absl::Status CheckSessionId(const std::string& id) {
@@ -195,6 +212,12 @@ absl::Status TooMuchStdin(const Limits& limits) {
                "; send less, or raise the limit `stdin` in the daemon's configuration");
 }
 
+absl::Status ProcessesDisabled(const char* key) {
+  return Error(Reason::kProcessesDisabled, "this needs processes.", key,
+               " in the daemon's configuration, or `worker start --processes`; without, start a "
+               "server in the command that uses it");
+}
+
 absl::StatusOr<Command> ToCommand(const v1::ExecRequest& request, const Shape& shape,
                                   const Limits& limits) {
   GB_RETURN_IF_ERROR(CheckPair(request.argv(), request.raw_argv(), "argv"));
@@ -208,11 +231,19 @@ absl::StatusOr<Command> ToCommand(const v1::ExecRequest& request, const Shape& s
     command.argv = {ShellOf(shape.settings), "-c", request.script()};
   }
   command.proxied = request.proxied();
+  command.one_stream = request.one_stream();
+  command.continues_shell = request.continue_shell();
+  if (command.continues_shell &&
+      (request.script().empty() || !request.env().empty() || command.proxied))
+    return Error(
+        Reason::kBadRequest,
+        "continue_shell needs a script, and takes no env or proxy; export variables in the script");
   GB_ASSIGN_OR_RETURN(
       command.env,
       EnvironmentIn(shape, {request.env().begin(), request.env().end()}, command.proxied));
   GB_RETURN_IF_ERROR(CheckWords(command));
   const std::string& cwd = TextOrRaw(request.cwd(), request.raw_cwd());
+  command.names_cwd = !cwd.empty();
   GB_ASSIGN_OR_RETURN(command.cwd, AsCommandsKnowIt(cwd.empty() ? "." : cwd, shape));
   if (!request.log_path().empty()) {
     GB_ASSIGN_OR_RETURN(command.log_path, AsCommandsKnowIt(request.log_path(), shape));
@@ -222,9 +253,7 @@ absl::StatusOr<Command> ToCommand(const v1::ExecRequest& request, const Shape& s
   if (static_cast<int64_t>(request.stdin().size()) > limits.Get(Bound::kStdin))
     return TooMuchStdin(limits);
   command.stdin_bytes = request.stdin();
-  GB_ASSIGN_OR_RETURN(command.timeout, ResolveTime(request.timeout(), Bound::kTimeout, limits));
-  if (FromProto(request.timeout()) == absl::ZeroDuration() && shape.timeout != absl::ZeroDuration())
-    command.timeout = shape.timeout;
+  GB_ASSIGN_OR_RETURN(command.timeout, ResolveTimeout(request.timeout(), shape, limits));
   GB_ASSIGN_OR_RETURN(command.max_output_bytes,
                       limits.Resolve(Bound::kOutput, request.max_output_bytes()));
   GB_ASSIGN_OR_RETURN(command.returned_output_bytes,
@@ -234,22 +263,38 @@ absl::StatusOr<Command> ToCommand(const v1::ExecRequest& request, const Shape& s
 
 absl::Status Complete(v1::ReadFileRequest& request, const Limits& limits) {
   if (request.as_text() && request.limit() == 0) request.set_limit(200);
-  // Any other absolute path is the image's. A traceback's may well have "..".
-  const std::string& path = PathOf(request);
-  const absl::Status confined = CheckPath(request, true);
-  const bool in_image = Is(confined, Reason::kPathOutside) && path.starts_with('/') &&
-                        !ParseGuestPath(path.substr(0, path.find("/.."))).ok();
-  if (!in_image) GB_RETURN_IF_ERROR(confined);
+  GB_RETURN_IF_ERROR(CheckPath(request, Access::kRead));
   return ResolveMaxBytes(request, Bound::kFile, limits);
 }
 
 absl::Status Complete(v1::WriteFileRequest& request, const Limits& limits) {
-  GB_RETURN_IF_ERROR(CheckPath(request, true));
+  GB_RETURN_IF_ERROR(CheckPath(request, Access::kWrite));
   return ResolveMaxBytes(request, Bound::kFile, limits);
 }
 
+absl::Status Complete(v1::EditFileRequest& request, const Limits& /*limits*/) {
+  if (request.old_text().empty())
+    return Error(Reason::kBadRequest,
+                 "the old text is empty; give the text to replace, or write the whole file");
+  if (request.old_text() == request.new_text())
+    return Error(Reason::kBadRequest, "the old and the new text are the same; change one");
+  return CheckPath(request, Access::kWrite);
+}
+
+absl::Status Complete(v1::ListFilesRequest& request, const Limits& /*limits*/) {
+  return CompleteRows(request, 200);
+}
+
+absl::Status Complete(v1::DeleteFileRequest& request, const Limits& /*limits*/) {
+  return CheckPath(request, Access::kWrite);
+}
+
 absl::Status Complete(v1::GrepRequest& request, const Limits& /*limits*/) {
-  if (request.glob().size() > kMaxPatternBytes) {
+  if (std::max(request.before(), request.after()) > kMostContextLines)
+    return Error(Reason::kOverCeiling, "ask for at most ", kMostContextLines, " lines of context");
+  if (!v1::GrepRequest::Mode_IsValid(request.mode()))
+    return Error(Reason::kBadRequest, "this daemon does not know that mode; leave it out");
+  if (request.glob().size() + request.type().size() > kMaxPatternBytes) {
     return Error(Reason::kBadPattern, "give a glob of at most ", kMaxPatternBytes, " bytes");
   }
   return CompleteSearch(request, 50);

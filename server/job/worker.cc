@@ -53,6 +53,7 @@ void Inherit(const state::Session& parent, v1::CreateSessionRequest& request) {
   *request.mutable_settings() = created.settings();
   if (!request.has_timeout()) *request.mutable_timeout() = created.timeout();
   request.set_open_network(request.open_network() || created.open_network());
+  request.set_shared_loopback(request.shared_loopback() || created.shared_loopback());
 }
 
 // All that a response says of the source: from a parent's, or from what a container `found`.
@@ -248,6 +249,7 @@ Worker::Created Worker::Create(const v1::CreateSessionRequest& given,
   *response.mutable_settings() = shape.settings;
   *response.mutable_timeout() = ToProto(shape.timeout);
   response.set_open_network(shape.open_network);
+  response.set_shared_loopback(shape.shared_loopback);
   for (const std::string& name : policy_.waivers.Names()) response.add_waivers(name);
   GB_ASSIGN_OR_RETURN(
       const std::shared_ptr<Member> member,

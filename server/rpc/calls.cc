@@ -44,7 +44,8 @@ grpc::Status Rpc::Answer(const absl::Status& result) {
   // A flood of calls must not become a flood of lines.
   const bool flood = Is(status, Reason::kRateLimited);
   spdlog::log(ours ? spdlog::level::err : (flood ? spdlog::level::debug : spdlog::level::info),
-              "{}: {}", method_, message);
+              "{}: {}: {}", method_, reason,
+              Printable(ForTheRecord(status).message().substr(0, kLongest)));
   context_->AddTrailingMetadata("glovebox-reason", reason);
   return {static_cast<grpc::StatusCode>(status.code()), message};
 }

@@ -3,7 +3,6 @@
 
 #include <grpcpp/server_context.h>
 
-#include "backend/base/digest.h"
 #include "backend/base/errors.h"
 #include "server/job/call.h"
 #include "server/rpc/services.h"
@@ -60,22 +59,6 @@ absl::Status ReadFirst(Rpc& call, Reader* reader, Message& first) {
   if (reader->Read(&first)) return absl::OkStatus();
   return Error(Reason::kBadRequest, "the call ended before its first message; send one");
 }
-
-// Counts and hashes content as it passes, for a call's record.
-class ContentDigest {
- public:
-  void Add(absl::string_view bytes) {
-    hash_.Add(bytes);
-    size_ += bytes.size();
-  }
-  void Record(audit::Event& event) {
-    event.Number("content_bytes", size_).Text("content_sha256", hash_.Finish());
-  }
-
- private:
-  Sha256 hash_;
-  uint64_t size_ = 0;
-};
 
 template <typename Message, typename Writer>
 MessageSink<Message> SinkFor(Writer* writer) {

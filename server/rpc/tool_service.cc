@@ -1,12 +1,15 @@
 #include <future>
 
 #include "absl/cleanup/cleanup.h"
-#include "backend/base/text_fields.h"
+#include "backend/base/proto_time.h"
 #include "glovebox/v1/services.grpc.pb.h"
 #include "server/job/commands.h"
 #include "server/job/requests.h"
 #include "server/rpc/calls.h"
 #include "server/text/render.h"
+#include "server/tools/files.h"
+#include "server/tools/model_tools.h"
+#include "server/tools/processes.h"
 
 namespace glovebox::server {
 namespace {
@@ -14,22 +17,34 @@ namespace {
 using grpc::ServerContext;
 using ExecStreamCall = grpc::ServerReaderWriter<v1::ExecStreamResponse, v1::ExecStreamRequest>;
 
-// A command with no request id does not outlive its call. For one that has ended this is free.
-void StopAndWait(Run& run) {
-  run.Cancel();
-  run.Wait(Deadline::Never()).IgnoreError();
-}
-
-absl::Status FeedStdin(const ByteSource& source, int64_t sent, const Limits& limits, Run& run) {
-  while (true) {
-    GB_ASSIGN_OR_RETURN(const std::string part, source());
-    if (part.empty()) break;
-    sent += static_cast<int64_t>(part.size());
+absl::Status FeedStdin(ServerContext* context, ExecStreamCall* call, int64_t sent,
+                       const Limits& limits, Run& run) {
+  for (v1::ExecStreamRequest message; call->Read(&message);) {
+    if (message.has_terminal()) run.Resize(message.terminal());
+    sent += static_cast<int64_t>(message.stdin().size());
     if (sent > limits.Get(Bound::kStdin)) return TooMuchStdin(limits);
-    GB_RETURN_IF_ERROR(run.WriteStdin(part, Deadline::Never()));
+    GB_RETURN_IF_ERROR(run.WriteStdin(message.stdin(), Deadline::Never()));
   }
+  if (context->IsCancelled()) return CallerGone();
   run.CloseStdin();
   return absl::OkStatus();
+}
+
+// A person may stay long, and would not want the patch to wait for that.
+void GiveTerminal(Call& call, const v1::ExecStreamRequest& first, Command& command) {
+  const Limits& limits = call.worker().limits();
+  const v1::ExecRequest& request = first.start();
+  command.terminal = first.terminal();
+  command.background =
+      call.worker().policy().allow_processes && call.member()->stage().CheckSealed().ok();
+  if (FromProto(request.timeout()) == absl::ZeroDuration())
+    command.timeout = absl::Milliseconds(limits.Ceiling(Bound::kTimeout));
+  if (request.max_output_bytes() == 0 && request.request_id().empty())
+    command.max_output_bytes = static_cast<uint64_t>(limits.Ceiling(Bound::kOutput));
+  if (!request.env().contains("TERM")) {
+    std::erase_if(command.env, [](const std::string& entry) { return entry.starts_with("TERM="); });
+    command.env.emplace_back("TERM=xterm-256color");
+  }
 }
 
 absl::StatusOr<v1::ExecResponse> RelayOutput(Run& run, ExecStreamCall* call,
@@ -71,7 +86,7 @@ class ToolService final : public v1::ToolService::Service {
       const absl::Cleanup stop = [&] { StopAndWait(*run); };
       GB_ASSIGN_OR_RETURN(*response, run->Wait(rpc.callers_deadline()));
       if (request->as_text()) {
-        response->set_text(text::RenderExec(command.argv, *response));
+        response->set_text(text::RenderExec(text::CommandLine(*request, command.argv), *response));
         response->clear_stdout();
         response->clear_stderr();
       }
@@ -88,14 +103,14 @@ class ToolService final : public v1::ToolService::Service {
       GB_ASSIGN_OR_RETURN(Command command, Check(rpc, request));
       if (!first.keep_output()) command.returned_output_bytes.reset();
       command.more_stdin = first.stream_stdin();
+      if (first.has_terminal()) GiveTerminal(rpc, first, command);
       GB_ASSIGN_OR_RETURN(const std::shared_ptr<Run> run, StartCommand(rpc, request, command));
 
       std::future<absl::Status> feeder;
       if (command.more_stdin) {
         feeder = std::async(std::launch::async, [&] {
-          const ByteSource source = SourceFor(context, call, &v1::ExecStreamRequest::mutable_stdin);
           absl::Status fed =
-              FeedStdin(source, static_cast<int64_t>(request.stdin().size()), limits_, *run);
+              FeedStdin(context, call, static_cast<int64_t>(request.stdin().size()), limits_, *run);
           if (!fed.ok()) run->Cancel();
           return fed;
         });
@@ -106,7 +121,8 @@ class ToolService final : public v1::ToolService::Service {
       if (stopped && feeder.valid()) GB_RETURN_IF_ERROR(EndStdin(feeder, context, call));
       if (result.ok()) {
         v1::ExecStreamResponse message;
-        if (request.as_text()) result->set_text(text::RenderExec(command.argv, *result));
+        if (request.as_text())
+          result->set_text(text::RenderExec(text::CommandLine(request, command.argv), *result));
         *message.mutable_result() = *result;
         call->Write(message);
       }
@@ -136,27 +152,11 @@ class ToolService final : public v1::ToolService::Service {
     });
   }
 
-  grpc::Status ReadFile(ServerContext* context, const v1::ReadFileRequest* given,
+  grpc::Status ReadFile(ServerContext* context, const v1::ReadFileRequest* request,
                         grpc::ServerWriter<v1::ReadFileResponse>* writer) override {
     return Handle(socket_, "ReadFile", context, [&](Rpc& call) -> absl::Status {
-      v1::ReadFileRequest request = *given;
-      GB_ASSIGN_OR_RETURN(Session* const session, Begin(call, request));
-      const MessageSink<v1::ReadFileResponse> sink = SinkFor<v1::ReadFileResponse>(writer);
-      ContentDigest digest;
-      const absl::Cleanup record = [&] { digest.Record(call.event()); };
-      text::NumberedLines lines(request.offset());
-      v1::ReadFileResponse header;
-      GB_RETURN_IF_ERROR(
-          session->ReadFile(request, call.deadline(), [&](v1::ReadFileResponse part) {
-            digest.Add(part.content());
-            if (!request.as_text()) return sink(std::move(part));
-            lines.Add(std::exchange(*part.mutable_content(), ""));
-            header.MergeFrom(part);
-            return absl::OkStatus();
-          }));
-      if (!request.as_text()) return absl::OkStatus();
-      header.set_text(lines.Finish(PathOf(request), header.remaining_lines()));
-      return sink(header);
+      GB_RETURN_IF_ERROR(call.JoinAsTool(request->session_id()));
+      return server::ReadFile(call, *request, SinkFor<v1::ReadFileResponse>(writer));
     });
   }
 
@@ -165,76 +165,104 @@ class ToolService final : public v1::ToolService::Service {
     return Handle(socket_, "WriteFile", context, [&](Rpc& call) -> absl::Status {
       v1::WriteFileRequest first;
       GB_RETURN_IF_ERROR(ReadFirst(call, reader, first));
-      std::string start = std::exchange(*first.mutable_content(), "");
-      GB_ASSIGN_OR_RETURN(Session* const session, Begin(call, first));
-      GB_RETURN_IF_ERROR(call.AnnounceWrite(PathOf(first)));
-      ContentDigest digest;
-      const absl::Cleanup record = [&] { digest.Record(call.event()); };
-      digest.Add(start);
-      first.set_content(std::move(start));
+      GB_RETURN_IF_ERROR(call.JoinAsTool(first.session_id()));
       const ByteSource rest = [&, more = first.more()]() mutable -> absl::StatusOr<std::string> {
         v1::WriteFileRequest message;
         while (message.content().empty() && reader->Read(&message)) more = message.more();
         if (!call.deadline().Check("").ok() || (more && message.content().empty()))
           return Error(Reason::kCancelled, "the content ended early, so nothing was written");
-        digest.Add(message.content());
         return std::move(*message.mutable_content());
       };
-      GB_ASSIGN_OR_RETURN(*response, session->WriteFile(first, rest, call.deadline()));
-      if (first.as_text()) response->set_text(text::RenderWrite(PathOf(first), *response));
+      GB_ASSIGN_OR_RETURN(*response, server::WriteFile(call, std::move(first), rest));
       return absl::OkStatus();
     });
   }
 
-  grpc::Status Grep(ServerContext* context, const v1::GrepRequest* given,
+  grpc::Status EditFile(ServerContext* context, const v1::EditFileRequest* request,
+                        v1::EditFileResponse* response) override {
+    return Unary("EditFile", context, *request, *response, server::EditFile);
+  }
+
+  grpc::Status ListFiles(ServerContext* context, const v1::ListFilesRequest* request,
+                         v1::ListFilesResponse* response) override {
+    return Unary("ListFiles", context, *request, *response, server::ListFiles);
+  }
+
+  grpc::Status DeleteFile(ServerContext* context, const v1::DeleteFileRequest* request,
+                          v1::DeleteFileResponse* response) override {
+    return Unary("DeleteFile", context, *request, *response, server::DeleteFile);
+  }
+
+  grpc::Status Grep(ServerContext* context, const v1::GrepRequest* request,
                     v1::GrepResponse* response) override {
-    return Handle(socket_, "Grep", context, [&](Rpc& call) -> absl::Status {
-      v1::GrepRequest request = *given;
-      GB_ASSIGN_OR_RETURN(Session* const session, Begin(call, request));
-      GB_ASSIGN_OR_RETURN(*response, session->Grep(request, call.deadline()));
-      call.event().Number("rows", response->matches().size());
-      if (request.as_text()) {
-        response->set_text(text::RenderGrep(request, *response));
-        response->clear_matches();
-      }
+    return Unary("Grep", context, *request, *response, server::Grep);
+  }
+
+  grpc::Status Glob(ServerContext* context, const v1::GlobRequest* request,
+                    v1::GlobResponse* response) override {
+    return Unary("Glob", context, *request, *response, server::Glob);
+  }
+
+  grpc::Status StartProcess(ServerContext* context, const v1::StartProcessRequest* request,
+                            v1::StartProcessResponse* response) override {
+    return Unary("StartProcess", context, *request, *response, server::StartProcess);
+  }
+
+  grpc::Status ListProcesses(ServerContext* context, const v1::ListProcessesRequest* request,
+                             v1::ListProcessesResponse* response) override {
+    return Unary("ListProcesses", context, *request, *response, server::ListProcesses);
+  }
+
+  grpc::Status ReadProcess(ServerContext* context, const v1::ReadProcessRequest* request,
+                           v1::ReadProcessResponse* response) override {
+    return Unary("ReadProcess", context, *request, *response, server::ReadProcess);
+  }
+
+  grpc::Status SignalProcess(ServerContext* context, const v1::SignalProcessRequest* request,
+                             v1::SignalProcessResponse* response) override {
+    return Unary("SignalProcess", context, *request, *response, server::SignalProcess);
+  }
+
+  grpc::Status WaitProcess(ServerContext* context, const v1::WaitProcessRequest* request,
+                           v1::WaitProcessResponse* response) override {
+    return Unary("WaitProcess", context, *request, *response, server::WaitProcess);
+  }
+
+  grpc::Status ListTools(ServerContext* context, const v1::ListToolsRequest* request,
+                         v1::ListToolsResponse* response) override {
+    return Handle(socket_, "ListTools", context, [&](Rpc& call) -> absl::Status {
+      GB_RETURN_IF_ERROR(call.JoinAsTool(request->session_id()));
+      *response = server::ListTools(call);
       return absl::OkStatus();
     });
   }
 
-  grpc::Status Glob(ServerContext* context, const v1::GlobRequest* given,
-                    v1::GlobResponse* response) override {
-    return Handle(socket_, "Glob", context, [&](Rpc& call) -> absl::Status {
-      v1::GlobRequest request = *given;
-      GB_ASSIGN_OR_RETURN(Session* const session, Begin(call, request));
-      GB_ASSIGN_OR_RETURN(*response, session->Glob(request, call.deadline()));
-      call.event().Number("rows", response->files().size());
-      if (request.as_text()) {
-        response->set_text(text::RenderGlob(request, *response));
-        response->clear_files();
-      }
-      return absl::OkStatus();
+  grpc::Status CallTool(ServerContext* context, const v1::CallToolRequest* request,
+                        grpc::ServerWriter<v1::CallToolResponse>* writer) override {
+    return Handle(socket_, "CallTool", context, [&](Rpc& call) -> absl::Status {
+      GB_RETURN_IF_ERROR(call.JoinAsTool(request->session_id()));
+      return server::CallTool(call, *request, SinkFor<v1::CallToolResponse>(writer));
     });
   }
 
  private:
-  absl::StatusOr<Command> Check(Rpc& call, const v1::ExecRequest& request) {
+  static absl::StatusOr<Command> Check(Rpc& call, const v1::ExecRequest& request) {
     GB_RETURN_IF_ERROR(call.JoinAsTool(request.session_id()));
-    // For a call that starts nothing; one that does has records of its own, with all of it.
-    const auto& argv = request.raw_argv().empty() ? request.argv() : request.raw_argv();
-    std::vector<std::string> start;
-    for (int i = 0; i < std::min(argv.size(), 16); ++i) start.push_back(argv[i].substr(0, 256));
-    call.event().Texts("argv", start);
-    return ToCommand(request, call.member()->shape(), limits_);
+    return CheckCommand(call, request);
   }
 
-  template <typename Request>
-  absl::StatusOr<Session*> Begin(Rpc& call, Request& request) {
-    GB_RETURN_IF_ERROR(call.JoinAsTool(request.session_id()));
-    request.DiscardUnknownFields();  // Padding would make it too large to record.
-    call.event().Message("request", request);
-    UseWorkspacePaths(request, call.member()->shape());
-    GB_RETURN_IF_ERROR(Complete(request, limits_));
-    return call.Begin();
+  template <typename Request, typename Response>
+  grpc::Status Unary(const char* method, ServerContext* context, const Request& request,
+                     Response& response, absl::StatusOr<Response> (*serve)(Call&, Request)) {
+    return Handle(socket_, method, context, [&](Rpc& call) -> absl::Status {
+      if constexpr (requires { request.command(); }) {
+        GB_RETURN_IF_ERROR(call.JoinAsTool(request.command().session_id()));
+      } else {
+        GB_RETURN_IF_ERROR(call.JoinAsTool(request.session_id()));
+      }
+      GB_ASSIGN_OR_RETURN(response, serve(call, request));
+      return absl::OkStatus();
+    });
   }
 
   Socket& socket_;

@@ -1,10 +1,15 @@
 #include "server/text/render.h"
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "backend/base/text_fields.h"
+#include "backend/base/units.h"
 
 namespace glovebox::text {
 namespace {
@@ -47,34 +52,73 @@ std::string Section(absl::string_view name, absl::string_view bytes, uint64_t dr
   return absl::StrCat("\n--- ", name, " ---\n", absl::StripTrailingAsciiWhitespace(body));
 }
 
-template <typename Response>
-std::string Rows(const std::vector<std::string>& rows, const Response& response,
+// `offset` rows came before them.
+std::string Rows(const std::vector<std::string>& rows, uint64_t offset, bool more,
                  const std::string& none) {
-  std::string text = rows.empty() ? none : "";
+  if (rows.empty()) return offset == 0 ? none : absl::StrCat("No rows from offset=", offset, " on");
+  std::string text;
   size_t shown = 0;
   for (; shown < rows.size() && text.size() + rows[shown].size() < kSearchTextBytes; ++shown) {
     absl::StrAppend(&text, shown == 0 ? "" : "\n", rows[shown]);
   }
-  if (response.truncated() || shown < rows.size()) {
-    absl::StrAppend(&text, "\n... (results truncated at ", shown, "; narrow the search)");
+  if (more || shown < rows.size()) {
+    absl::StrAppend(&text, "\n... (results truncated at ", shown, "; use offset=", offset + shown,
+                    " to continue)");
   }
-  if (response.incomplete()) text += "\n... (some files or folders could not be read)";
   return text;
+}
+
+template <typename Request, typename Response>
+std::string SearchRows(const std::vector<std::string>& rows, const Request& request,
+                       const Response& response, const std::string& none) {
+  return Rows(rows, request.offset(), response.truncated(),
+              none + Quoted(TextOrRaw(request.pattern(), request.raw_pattern()))) +
+         (response.incomplete() ? "\n... (some files or folders could not be read)" : "");
+}
+
+std::string GrepRow(const v1::GrepRequest& request, const v1::GrepMatch& match) {
+  std::string path = Printable(PathOf(match));
+  if (request.mode() == v1::GrepRequest::MODE_FILES) return path;
+  if (request.mode() == v1::GrepRequest::MODE_COUNT) return absl::StrCat(path, ":", match.count());
+  const char* mark = match.context() ? "-" : ":";
+  std::string row = absl::StrCat(path, mark, match.line(), mark, " ", match.text());
+  if (!match.clipped()) return row;
+  const uint64_t from = match.column() > 200 ? match.column() - 200 : 1;
+  return absl::StrCat(
+      row, " ... (line clipped; ",
+      match.context() ? "" : absl::StrCat("the match is at byte ", match.column(), "; "),
+      "see more with: sed -n ", match.line(), "p FILE | cut -b ", from, "-", from + 1999, ")");
+}
+
+bool LooksBinary(absl::string_view start) {
+  start = start.substr(0, 8000);
+  return std::count(start.begin(), start.end(), '\0') >= 4 || absl::StartsWith(start, "\xFF\xFE") ||
+         absl::StartsWith(start, "\xFE\xFF");
 }
 
 }  // namespace
 
-std::string RenderExec(const std::vector<std::string>& argv, const v1::ExecResponse& response) {
-  std::string command;
-  for (const std::string& word : argv) absl::StrAppend(&command, " ", ShellWord(word));
-  if (command.size() > kLineBytes) command.replace(kLineBytes, std::string::npos, "...");
-  std::string text = absl::StrCat("$", command, "\n", Ending(response));
+std::string CommandLine(const v1::ExecRequest& request, const std::vector<std::string>& argv) {
+  if (!request.script().empty()) return request.script();
+  return absl::StrJoin(argv, " ",
+                       [](std::string* out, const std::string& word) { *out += ShellWord(word); });
+}
+
+std::string RenderEnding(const v1::ExecResponse& response) {
+  std::string text = Ending(response);
   for (const int limit : response.limits_hit()) {
     if (limit == v1::LIMIT_MEMORY) text += "\n(a process was killed at the memory limit)";
     if (limit == v1::LIMIT_PIDS) text += "\n(a fork was refused at the process limit)";
     if (limit == v1::LIMIT_LOG) text += "\n(the log file is full, and lacks the end)";
     if (limit == v1::LIMIT_DISK) text += "\n(the disk is full; delete some files)";
   }
+  return text;
+}
+
+std::string RenderExec(const std::string& command_line, const v1::ExecResponse& response) {
+  std::string text =
+      absl::StrCat("$ ", ClipUtf8(command_line, kLineBytes),
+                   command_line.size() > kLineBytes ? "..." : "", "\n", RenderEnding(response));
   const size_t budget = kExecTextBytes - text.size() - 256;
   const size_t out =
       std::min(response.stdout().size(), budget - std::min(response.stderr().size(), budget / 2));
@@ -90,26 +134,89 @@ std::string RenderWrite(const std::string& path, const v1::WriteFileResponse& re
                       response.size(), " bytes)");
 }
 
+std::string RenderEdit(const std::string& path, const v1::EditFileResponse& response) {
+  std::string text =
+      absl::StrCat("Edited ", Printable(path), " (", response.replacements(),
+                   response.replacements() == 1 ? " replacement)" : " replacements)");
+  if (response.excerpt().empty()) return text;
+  NumberedLines lines(response.excerpt_line());
+  lines.Add(response.excerpt());
+  return absl::StrCat(text, "\n", lines.Finish(path, 0));
+}
+
+std::string RenderList(const v1::ListFilesRequest& request, const v1::ListFilesResponse& response) {
+  std::vector<std::string> rows;
+  for (const v1::FileEntry& entry : response.entries()) {
+    std::string& row = rows.emplace_back(Printable(TextOrRaw(entry.name(), entry.raw_name())));
+    if (entry.kind() == v1::FileEntry::KIND_FOLDER) row += "/";
+    if (entry.kind() == v1::FileEntry::KIND_SYMLINK) row += " -> " + Printable(entry.link_target());
+    if (entry.kind() == v1::FileEntry::KIND_SPECIAL) row += " (a FIFO, socket or device)";
+    if (entry.kind() == v1::FileEntry::KIND_FILE)
+      absl::StrAppend(&row, " (", FormatBytes(entry.size()),
+                      entry.executable() ? ", executable)" : ")");
+  }
+  return Rows(rows, request.offset(), response.remaining() != 0, "(empty folder)");
+}
+
+std::string RenderDelete(const std::string& path, const v1::DeleteFileResponse& response) {
+  return absl::StrCat("Deleted ", Printable(path),
+                      response.deleted() > 1 ? absl::StrCat(" and the ", response.deleted() - 1,
+                                                            " files and folders in it")
+                                             : "");
+}
+
+std::string RenderDiff(const v1::GetDiffResponse& response, absl::string_view patch,
+                       uint64_t first_line) {
+  std::string text =
+      patch.empty()
+          ? "No changes"
+          : absl::StrCat(response.changed_files(),
+                         response.changed_files() == 1 ? " file" : " files", " changed, +",
+                         response.added_lines(), " -", response.deleted_lines());
+  std::map<std::string, std::vector<std::string>> left_out;
+  for (const v1::LeftOut& item : response.left_out()) {
+    const std::string reason = absl::AsciiStrToLower(v1::LeftOut::Reason_Name(item.reason()));
+    left_out[absl::StrReplaceAll(reason, {{"reason_", ""}, {"_", " "}})].push_back(PathOf(item));
+  }
+  for (const auto& [reason, paths] : left_out)
+    absl::StrAppend(&text, "\nLeft out (", reason, "): ", QuotedList(paths));
+  if (patch.empty()) return text;
+  uint64_t number = 0;
+  for (const absl::string_view line : absl::StrSplit(absl::StripSuffix(patch, "\n"), '\n')) {
+    if (++number < first_line) continue;
+    if (text.size() > kSearchTextBytes)
+      return absl::StrCat(text, "\n... (patch truncated; use offset=", number, " to continue)");
+    absl::StrAppend(&text, "\n", LossyUtf8(ClipUtf8(line, kLineBytes)),
+                    line.size() > kLineBytes ? " ... (line clipped)" : "");
+  }
+  return text;
+}
+
 std::string RenderGrep(const v1::GrepRequest& request, const v1::GrepResponse& response) {
   std::vector<std::string> rows;
+  const v1::GrepMatch* before = nullptr;
   for (const v1::GrepMatch& match : response.matches()) {
-    rows.push_back(absl::StrCat(Printable(PathOf(match)), ":", match.line(), ": ", match.text(),
-                                match.clipped() ? " ... (line clipped)" : ""));
+    const bool gap = before != nullptr && match.line() != 0 &&
+                     request.before() + request.after() != 0 &&
+                     (before->path() != match.path() || before->line() + 1 != match.line());
+    rows.push_back((gap ? "--\n" : "") + GrepRow(request, match));
+    before = &match;
   }
-  return Rows(
-      rows, response,
-      "No matches found for " + Quoted(TextOrRaw(request.pattern(), request.raw_pattern())));
+  return SearchRows(rows, request, response, "No matches found for ");
 }
 
 std::string RenderGlob(const v1::GlobRequest& request, const v1::GlobResponse& response) {
   std::vector<std::string> rows;
   for (const v1::Path& file : response.files()) rows.push_back(Printable(PathOf(file)));
-  return Rows(rows, response,
-              "No files matched " + Quoted(TextOrRaw(request.pattern(), request.raw_pattern())));
+  return SearchRows(rows, request, response, "No files matched ");
 }
 
 void NumberedLines::Add(absl::string_view content) {
-  while (!content.empty()) {
+  if (!content.empty() && !std::exchange(started_, true)) {
+    binary_ = LooksBinary(content);
+    if (next_line_ == 1) absl::ConsumePrefix(&content, "\xEF\xBB\xBF");
+  }
+  while (!content.empty() && !binary_) {
     const absl::string_view piece = content.substr(0, content.find('\n'));
     absl::StrAppend(&line_, piece.substr(0, kLineBytes - line_.size()));
     line_bytes_ += piece.size();
@@ -125,15 +232,22 @@ void NumberedLines::EndLine() {
   } else {
     absl::StrAppendFormat(&text_, "%s%6d | %s", text_.empty() ? "" : "\n", next_line_++,
                           LossyUtf8(absl::StripSuffix(line_, "\r")));
-    if (line_bytes_ > line_.size())
+    if (line_bytes_ > line_.size()) {
       absl::StrAppend(&text_, " ... (line clipped; it has ", line_bytes_, " bytes)");
+      clipped_ = true;
+    }
   }
   line_.clear();
   line_bytes_ = 0;
 }
 
 std::string NumberedLines::Finish(const std::string& path, uint64_t remaining_lines) {
+  if (binary_)
+    return absl::StrCat("(", Printable(path),
+                        " is binary or UTF-16; look at it with a command such as od or iconv)");
   if (line_bytes_ != 0) EndLine();
+  if (clipped_)
+    text_ += "\n... (see more of a clipped line with: sed -n LINEp FILE | cut -b 2001-4000)";
   if (text_.empty()) return absl::StrCat("(empty file: ", Printable(path), ")");
   if (const uint64_t more = unshown_lines_ + remaining_lines; more != 0) {
     absl::StrAppend(&text_, "\n... (", more, " more lines; use offset=", next_line_,

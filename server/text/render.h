@@ -6,11 +6,22 @@
 #include <vector>
 
 #include "absl/strings/string_view.h"
+#include "glovebox/v1/files.pb.h"
+#include "glovebox/v1/sessions.pb.h"
 #include "glovebox/v1/tools.pb.h"
 
 namespace glovebox::text {
 
-std::string RenderExec(const std::vector<std::string>& argv, const v1::ExecResponse& response);
+// The request's script, or else `argv` as a shell would take it.
+std::string CommandLine(const v1::ExecRequest& request, const std::vector<std::string>& argv);
+// How a command ended, and any limits that it met.
+std::string RenderEnding(const v1::ExecResponse& response);
+std::string RenderExec(const std::string& command_line, const v1::ExecResponse& response);
+std::string RenderEdit(const std::string& path, const v1::EditFileResponse& response);
+std::string RenderList(const v1::ListFilesRequest& request, const v1::ListFilesResponse& response);
+std::string RenderDelete(const std::string& path, const v1::DeleteFileResponse& response);
+std::string RenderDiff(const v1::GetDiffResponse& response, absl::string_view patch,
+                       uint64_t first_line);
 std::string RenderWrite(const std::string& path, const v1::WriteFileResponse& response);
 std::string RenderGrep(const v1::GrepRequest& request, const v1::GrepResponse& response);
 std::string RenderGlob(const v1::GlobRequest& request, const v1::GlobResponse& response);
@@ -32,6 +43,9 @@ class NumberedLines {
   uint64_t line_bytes_ = 0;
   uint64_t next_line_;
   uint64_t unshown_lines_ = 0;
+  bool started_ = false;
+  bool binary_ = false;
+  bool clipped_ = false;
 };
 
 }  // namespace glovebox::text

@@ -12,7 +12,6 @@
 namespace glovebox::test {
 namespace {
 
-using Catch::Contains;
 using Pending = std::future<absl::StatusOr<v1::ExecResponse>>;
 
 void AwaitCommands(const Daemon& daemon, uint32_t count) {

@@ -76,7 +76,7 @@ TEST_CASE("Promise 3: a command has namespaces of its own, and no route", "[conf
     CHECK_THAT(engines, Catch::StartsWith(kind + ":["));
     CHECK(box.Out(script) != engines);
   }
-  CHECK(box.Out("ps -e -o comm=") == ".glovebox-init\nsh\nps");
+  CHECK(box.Out("ps -e -o comm=") == "glovebox-init\nsh\nps");
   CHECK(box.Out("tail -n +2 /proc/net/route").empty());
 }
 
@@ -90,7 +90,7 @@ TEST_CASE("Promise 3: nothing of the host is mounted or forwarded", "[confinemen
   CHECK(box.Out("find / -xdev -type s 2>/dev/null; find /run /tmp /dev -type s").empty());
   CHECK(box.Out("findmnt -lno TARGET | grep -Ev '^/(proc|sys|dev|etc/resolv.conf)(/|$)' | sort | "
                 "xargs") ==
-        "/ /.glovebox-init /etc/group /etc/hostname /etc/hosts /etc/passwd "
+        "/ /.glovebox /etc/group /etc/hostname /etc/hosts /etc/passwd "
         "/home/glovebox /run /tmp /workspace");
   CHECK(box.Out("findmnt -lno TARGET -O rw | grep -Ev '^/(proc|sys|dev)(/|$)' | sort | xargs") ==
         "/home/glovebox /run /tmp /workspace");

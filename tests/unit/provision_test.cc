@@ -214,8 +214,8 @@ with tarfile.open(fileobj=sys.stdout.buffer, mode="w|") as tar:
        {"add('workspace/../escaped')", "add('/escaped')", "add('store/HEAD')",
         "add('workspace/up', 0, tarfile.SYMTYPE, '..'); add('workspace/up/escaped')",
         "add('workspace/same', 0, tarfile.LNKTYPE, 'workspace/tracked')",
-        "add('workspace/up', 0, tarfile.SYMTYPE, '..'); add('home/x', 0, tarfile.LNKTYPE, "
-        "'workspace/up/store/HEAD')",
+        ("add('workspace/up', 0, tarfile.SYMTYPE, '..'); add('home/x', 0, tarfile.LNKTYPE, "
+         "'workspace/up/store/HEAD')"),
         "add('home/large', 2 << 20)"}) {
     INFO(members);
     CHECK_FALSE(Import(w, archive(members)).ok());

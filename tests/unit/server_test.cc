@@ -102,7 +102,7 @@ TEST_CASE("A command's result reads as a transcript", "[text]") {
   response.set_stderr_dropped_bytes(70);
   response.set_stderr_cut_offset(4);
   response.add_limits_hit(v1::LIMIT_MEMORY);
-  CHECK(text::RenderExec({"sh", "-c", "it's", ""}, response) ==
+  CHECK(text::RenderExec(text::CommandLine({}, {"sh", "-c", "it's", ""}), response) ==
         "$ sh -c 'it'\\''s' ''\n(exit code: 3)\n(a process was killed at the memory limit)\n"
         "--- stdout ---\ncaf\uFFFD\n--- stderr ---\nhead\n"
         "... (70 bytes omitted; send the output to a file to read it all) ...\ntail");
@@ -115,7 +115,7 @@ TEST_CASE("Long output is cut once, with an exact count", "[text]") {
   response.set_stdout_dropped_bytes(1000);
   response.set_stdout_cut_offset(30'000);
   response.set_stderr("why");
-  const std::string text = text::RenderExec({"yes"}, response);
+  const std::string text = text::RenderExec("yes", response);
   const auto omitted = 61'000 - std::count(text.begin(), text.end(), '#');
   CHECK(text.size() <= 16'000);
   CHECK_THAT(text, Catch::StartsWith("$ yes\n(timed out") && Catch::EndsWith("stderr ---\nwhy") &&
@@ -126,9 +126,11 @@ TEST_CASE("A read is numbered, clipped, and says how to go on", "[text]") {
   text::NumberedLines lines(9);
   lines.Add("on");
   lines.Add("e\r\n\n" + std::string(2500, 'x'));
-  CHECK(lines.Finish("f", 4) == "     9 | one\n    10 | \n    11 | " + std::string(2000, 'x') +
-                                    " ... (line clipped; it has 2500 bytes)\n"
-                                    "... (4 more lines; use offset=12 to continue)");
+  CHECK(lines.Finish("f", 4) ==
+        "     9 | one\n    10 | \n    11 | " + std::string(2000, 'x') +
+            " ... (line clipped; it has 2500 bytes)\n"
+            "... (see more of a clipped line with: sed -n LINEp FILE | cut -b 2001-4000)\n"
+            "... (4 more lines; use offset=12 to continue)");
   CHECK(text::NumberedLines(0).Finish("f", 0) == "(empty file: f)");
 }
 
@@ -142,9 +144,11 @@ TEST_CASE("Search results say what is missing from them", "[text]") {
   match.set_line(2);
   match.set_text("x");
   match.set_clipped(true);
+  match.set_column(5000);
   response.set_truncated(true);
   CHECK(text::RenderGrep(request, response) ==
-        "a\\nb:2: x ... (line clipped)\n... (results truncated at 1; narrow the search)");
+        "a\\nb:2: x ... (line clipped; the match is at byte 5000; see more with: sed -n 2p FILE | "
+        "cut -b 4800-6799)\n... (results truncated at 1; use offset=1 to continue)");
   v1::GlobResponse files;
   files.add_files()->set_path("a");
   files.set_incomplete(true);

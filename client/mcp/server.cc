@@ -1,0 +1,232 @@
+#include "client/mcp/server.h"
+
+#include <google/protobuf/util/json_util.h>
+#include <poll.h>
+
+#include <array>
+#include <future>
+#include <list>
+#include <nlohmann/json.hpp>
+#include <thread>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
+#include "absl/time/clock.h"
+#include "backend/base/errors.h"
+#include "backend/base/escape.h"
+#include "backend/base/proto_time.h"
+#include "backend/base/units.h"
+
+namespace glovebox::mcp {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr std::array kVersions = {"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"};
+constexpr size_t kMaxLineBytes = 32 * kMiB;
+constexpr size_t kMaxRequestBytes = 4 * kMiB - kKiB;
+constexpr size_t kMostCalls = 64;
+constexpr absl::Duration kQuietTime = absl::Seconds(3);
+
+enum Code {
+  kParseError = -32700,
+  kInvalidRequest = -32600,
+  kNoMethod = -32601,
+  kBadParams = -32602
+};
+
+// Writing JSON out again recurses, so its depth is bounded here.
+Json Parse(absl::string_view text) {
+  const auto shallow = [](int depth, Json::parse_event_t, Json&) { return depth < 32; };
+  return Json::parse(text.begin(), text.end(), shallow, false);
+}
+
+Json Field(const Json& object, const char* name) {
+  return object.is_object() && object.contains(name) ? object.at(name) : Json();
+}
+
+Json ToolText(const std::string& text, bool is_error) {
+  return {{"content", Json::array({{{"type", "text"}, {"text", text}}})}, {"isError", is_error}};
+}
+
+class Server {
+ public:
+  Server(client::Client& client, const Options& options, v1::ListToolsResponse tools)
+      : client_(client), options_(options), tools_(std::move(tools)) {}
+
+  absl::Status Run(const Deadline& stop) {
+    for (bool reading = true; stop.Check("").ok() && (reading || !calls_.empty());) {
+      std::array<pollfd, 2> fds = {
+          {{reading ? options_.input : -1, POLLIN, 0}, {options_.output, 0, 0}}};
+      poll(fds.data(), fds.size(), reading ? 100 : 10);
+      if (fds[1].revents != 0) break;
+      calls_.remove_if([](const Call& call) {
+        return call.done.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+      });
+      if (!calls_.empty()) last_busy_ = absl::Now();
+      if (fds[0].revents != 0) {
+        GB_ASSIGN_OR_RETURN(const std::string bytes, ReadSome(options_.input));
+        reading = !bytes.empty();
+        Feed(reading ? bytes : "\n");
+      } else if (absl::Now() > last_busy_ + kQuietTime && std::exchange(changed_, false)) {
+        options_.on_quiet();
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  ~Server() {
+    for (Call& call : calls_) call.thread.request_stop();
+  }
+
+ private:
+  struct Call {
+    Json id;
+    std::shared_future<void> done;
+    std::jthread thread;
+  };
+
+  void Feed(absl::string_view bytes) {
+    for (size_t end = 0; (end = bytes.find('\n')) != absl::string_view::npos;
+         bytes.remove_prefix(end + 1)) {
+      absl::StrAppend(&line_, bytes.substr(0, end));
+      Handle(std::exchange(line_, ""));
+    }
+    if (line_.size() <= kMaxLineBytes) absl::StrAppend(&line_, bytes);
+  }
+
+  void Handle(const std::string& line) {
+    if (absl::StripAsciiWhitespace(line).empty()) return;
+    if (line.size() > kMaxLineBytes) return Refuse({}, kInvalidRequest, "the message is too long");
+    const Json message = Parse(line);
+    if (message.is_discarded()) return Refuse({}, kParseError, "the line is not JSON");
+    const Json id = Field(message, "id");
+    const Json method = Field(message, "method");
+    const Json params = Field(message, "params");
+    if (!method.is_string())
+      return Refuse(id, kInvalidRequest, "send one request object to a line");
+    if (method == "notifications/cancelled") {
+      for (Call& call : calls_) {
+        if (call.id == Field(params, "requestId")) call.thread.request_stop();
+      }
+    }
+    if (id.is_null()) return;
+    if (method == "initialize") return Answer(id, Greeting(Field(params, "protocolVersion")));
+    if (method == "ping") return Answer(id, Json::object());
+    if (method == "tools/list") return Answer(id, ToolList());
+    if (method == "tools/call") return StartCall(id, params);
+    Refuse(id, kNoMethod, "there is no method " + Quoted(method.get<std::string>()));
+  }
+
+  Json Greeting(const Json& version) const {
+    const bool known = std::find(kVersions.begin(), kVersions.end(), version) != kVersions.end();
+    return {{"protocolVersion", known ? version : Json(kVersions[0])},
+            {"capabilities", {{"tools", Json::object()}}},
+            {"serverInfo", {{"name", "glovebox"}, {"version", options_.version}}},
+            {"instructions", options_.instructions}};
+  }
+
+  Json ToolList() const {
+    Json tools = Json::array();
+    for (const v1::Tool& tool : tools_.tools()) {
+      const Json schema = Parse(tool.input_schema());
+      tools.push_back({{"name", tool.name()},
+                       {"description", tool.description()},
+                       {"inputSchema", schema.is_object() ? schema : Json{{"type", "object"}}},
+                       {"annotations", {{"readOnlyHint", tool.read_only()}}}});
+    }
+    return {{"tools", tools}};
+  }
+
+  void StartCall(const Json& id, const Json& params) {
+    const Json name = Field(params, "name");
+    const auto tool = std::find_if(tools_.tools().begin(), tools_.tools().end(),
+                                   [&](const v1::Tool& one) { return name == one.name(); });
+    if (tool == tools_.tools().end())
+      return Refuse(id, kBadParams, "there is no tool " + Quoted(name.dump()));
+    v1::CallToolRequest request;
+    request.set_session_id(options_.session_id);
+    request.set_name(tool->name());
+    if (const Json arguments = Field(params, "arguments");
+        !arguments.is_null() &&
+        (!arguments.is_object() ||
+         !google::protobuf::util::JsonStringToMessage(arguments.dump(), request.mutable_arguments())
+              .ok())) {
+      return Refuse(id, kBadParams, "the arguments must be an object");
+    }
+    if (request.ByteSizeLong() > kMaxRequestBytes)
+      return Answer(id, ToolText("Error: the arguments are over 4 MiB; write it in parts", true));
+    if (calls_.size() >= kMostCalls)
+      return Answer(id, ToolText("Error: too many calls are under way; let some finish", true));
+
+    changed_ = changed_ || !tool->read_only();
+    last_busy_ = absl::Now();
+    std::promise<void> promise;
+    const std::shared_future<void> done = promise.get_future();
+    // A write and then a test, sent together, should run in that order. Nothing waits for a
+    // command.
+    const std::shared_future<void> earlier = last_quick_;
+    if (!tool->long_running()) last_quick_ = done;
+    calls_.push_back(
+        {id, done,
+         std::jthread([=, this, token = Field(Field(params, "_meta"), "progressToken"),
+                       promise = std::move(promise)](const std::stop_token& stop) mutable {
+           if (earlier.valid()) earlier.wait();
+           CallTool(id, token, request, stop);
+           promise.set_value();
+         })});
+  }
+
+  void CallTool(const Json& id, const Json& token, const v1::CallToolRequest& request,
+                const std::stop_token& stop) {
+    const auto report = [&](const v1::ToolProgress& progress) {
+      if (token.is_null() || stop.stop_requested()) return;
+      Send({{"jsonrpc", "2.0"},
+            {"method", "notifications/progress"},
+            {"params",
+             {{"progressToken", token},
+              {"progress", absl::ToDoubleSeconds(FromProto(progress.elapsed()))},
+              {"message", progress.line()}}}});
+    };
+    const absl::StatusOr<v1::ToolResult> result = client_.CallTool(request, report, stop);
+    if (stop.stop_requested()) return;  // A cancelled request has no response.
+    Answer(id, result.ok() ? ToolText(result->text(), result->is_error())
+                           : ToolText(absl::StrCat("Error: ", result.status().message()), true));
+  }
+
+  void Answer(const Json& id, Json result) {
+    Send({{"jsonrpc", "2.0"}, {"id", id}, {"result", std::move(result)}});
+  }
+
+  void Refuse(const Json& id, Code code, const std::string& why) {
+    Send({{"jsonrpc", "2.0"}, {"id", id}, {"error", {{"code", code}, {"message", why}}}});
+  }
+
+  // Run notices an output that is closed.
+  void Send(const Json& message) {
+    const std::string line = message.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+    const std::lock_guard lock(sending_);
+    WriteAll(options_.output, line).IgnoreError();
+  }
+
+  client::Client& client_;
+  const Options& options_;
+  const v1::ListToolsResponse tools_;
+  std::mutex sending_;
+  std::string line_;
+  bool changed_ = false;
+  absl::Time last_busy_;
+  std::shared_future<void> last_quick_;
+  std::list<Call> calls_;  // Last, so that their threads end before the rest goes.
+};
+
+}  // namespace
+
+absl::Status Serve(client::Client& client, const Options& options, const Deadline& stop) {
+  v1::ListToolsRequest request;
+  request.set_session_id(options.session_id);
+  GB_ASSIGN_OR_RETURN(v1::ListToolsResponse tools, client.ListTools(request));
+  return Server(client, options, std::move(tools)).Run(stop);
+}
+
+}  // namespace glovebox::mcp

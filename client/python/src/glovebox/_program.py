@@ -1,0 +1,164 @@
+"""What is left to the `glovebox` program, which can read a Git repository."""
+
+import json
+import logging
+import os
+import re
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from google.protobuf import json_format
+
+from ._endpoint import AnyPath, Endpoint
+from .errors import GloveboxError
+from .v1.sessions_pb2 import CreateSessionResponse
+from .v1.tools_pb2 import ExecResponse
+
+T = TypeVar("T")
+
+_log = logging.getLogger("glovebox")
+
+
+@dataclass(frozen=True)
+class Invocation(Generic[T]):
+    arguments: list[str]
+    parse: Callable[[Any], T]
+    stdin: bytes = b""
+
+    def argv(self) -> list[str]:
+        program = shutil.which(os.getenv("GLOVEBOX_PROGRAM") or "glovebox")
+        if program is None:
+            raise GloveboxError.of(
+                "BAD_REQUEST",
+                "the glovebox program is not on PATH; add it, or set GLOVEBOX_PROGRAM",
+            )
+        return [program, self.arguments[0], "--json", *self.arguments[1:]]
+
+    def result(self, status: int | None, stdout: bytes, stderr: bytes) -> T:
+        lines = stderr.decode(errors="replace").splitlines()
+        for line in lines:
+            _log.info("%s", line)
+        if status == 0:
+            return self.parse(json.loads(stdout))
+        said = re.fullmatch(r"glovebox: (.*?)(?: \[(\w+)\])?", lines[-1] if lines else "")
+        if said is None:
+            raise GloveboxError.of("INTERNAL", f"the glovebox program ended with {status}")
+        # It has the output of a recipe's step that failed.
+        context = "".join(f"\n{line!r}" for line in lines[-21:-1])
+        failed_step = said[2] == "PROVISIONING_FAILED"
+        raise GloveboxError.of(said[2] or "INTERNAL", said[1] + (context if failed_step else ""))
+
+
+@dataclass(frozen=True)
+class Created:
+    endpoint: Endpoint
+    info: CreateSessionResponse
+
+
+@dataclass(frozen=True)
+class Verified:
+    result_tree: str
+    # Such as CI workflows. Review the patch with care if there are any.
+    protected_paths: list[str]
+    # With `branch`, unless `run` failed.
+    commit: str | None
+    run: ExecResponse | None
+
+
+def _flags(**options: object) -> list[str]:
+    words = []
+    for name, value in options.items():
+        flag = "--" + name.replace("_", "-")
+        if isinstance(value, Mapping):
+            value = [f"{key}={item}" for key, item in value.items()]
+        for item in value if isinstance(value, list | tuple) else [value]:
+            if item is True:
+                words.append(flag)
+            elif item is not None and item is not False:
+                text = os.fspath(item) if isinstance(item, os.PathLike) else str(item)
+                # With "=" a value cannot pass for a flag. An empty one must still be refused.
+                words += [f"{flag}={text}"] if text else [flag, ""]
+    return words
+
+
+def _creation(arguments: list[str], endpoint: Endpoint) -> Invocation[Created]:
+    def parse(found: Any) -> Created:
+        info = json_format.ParseDict(found, CreateSessionResponse(), ignore_unknown_fields=True)
+        return Created(endpoint, info)
+
+    return Invocation([*arguments, *endpoint.flags()], parse)
+
+
+def create(
+    repo: AnyPath | None = None,
+    *,
+    rev: str | None = None,
+    image: str | None = None,
+    from_image: str | None = None,
+    git: bool = False,
+    full_tree: bool = False,
+    provision: AnyPath | None = None,
+    env: Mapping[str, str] | None = None,
+    shared_loopback: bool = False,
+    memory: str | int | None = None,
+    cpus: float | None = None,
+    timeout: str | float | None = None,
+    task_id: str | None = None,
+    address: str | None = None,
+    tls_dir: AnyPath | None = None,
+    **more: object,
+) -> Invocation[Created]:
+    """Starts a session on a repository's HEAD or `rev`, or on nothing. Use it in a `with`.
+
+    Each further flag of `glovebox create` is a keyword too: --job-time 1h is job_time="1h".
+    """
+    empty = repo is None and from_image is None and not more.get("checkout")
+    flags = _flags(
+        repo=repo, rev=rev, any_commit=rev is not None, from_image=from_image, empty=empty
+    )
+    flags += _flags(image=image, git=git, full_tree=full_tree, provision=provision, env=env)
+    flags += _flags(shared_loopback=shared_loopback, memory=memory, cpus=cpus, timeout=timeout)
+    flags += _flags(task_id=task_id, **more)
+    return _creation(["create", *flags], Endpoint.find(address, tls_dir))
+
+
+def fork(endpoint: Endpoint, session: str, checkpoint: str | None) -> Invocation[Created]:
+    invocation = _creation(["fork", session], endpoint)
+    if checkpoint is not None:
+        invocation.arguments.extend(["--", checkpoint])
+    return invocation
+
+
+def verify(
+    repo: AnyPath,
+    patch: str | bytes,
+    *,
+    rev: str | None = None,
+    tree: str | None = None,
+    run: str | None = None,
+    copy: Sequence[str] = (),
+    branch: str | None = None,
+    message: str | None = None,
+    **more: object,
+) -> Invocation[Verified]:
+    """Checks with real Git that a patch applies, and gives `tree`, the diff's `result_tree`.
+
+    `run` grades it with a command in a fresh session, and `branch` commits it if that passes.
+    Each further flag of `glovebox verify` is a keyword too.
+    """
+    flags = _flags(repo=repo, rev=rev, any_commit=rev is not None, tree=tree, run=run)
+    flags += _flags(copy=copy, branch=branch, message=message, **more)
+
+    def parse(found: Any) -> Verified:
+        ran = found.get("run")
+        return Verified(
+            found["result_tree"],
+            found["protected_paths"],
+            found.get("commit") or None,
+            ran and json_format.ParseDict(ran, ExecResponse(), ignore_unknown_fields=True),
+        )
+
+    content = patch.encode(errors="surrogateescape") if isinstance(patch, str) else patch
+    return Invocation(["verify", "-", *flags], parse, content)

@@ -1,0 +1,1 @@
+"""Glovebox as the sandbox of other agent frameworks. Each module needs its framework installed."""

@@ -1,0 +1,119 @@
+"""The sandbox "glovebox" for Inspect: `Task(..., sandbox="glovebox")`.
+
+Each sample gets a session. Its configuration, `("glovebox", "box.json")`, is a JSON object of
+`glovebox.create`'s keywords, to which the sample's metadata "glovebox" adds.
+"""
+
+import asyncio
+import errno
+import json
+import os
+import posixpath
+import shlex
+from pathlib import Path
+from typing import Any
+
+from inspect_ai.util import (
+    ExecResult,
+    OutputLimitExceededError,
+    SandboxConnection,
+    SandboxEnvironment,
+    SandboxEnvironmentLimits,
+    sandboxenv,
+)
+
+import glovebox
+from glovebox import errors
+from glovebox.v1.tools_pb2 import OUTCOME_OUTPUT_LIMIT, OUTCOME_TIMED_OUT
+
+_ERRNOS = {
+    "PATH_NOT_FOUND": errno.ENOENT,
+    "WRONG_FILE_TYPE": errno.EISDIR,
+    "PATH_NOT_ACCESSIBLE": errno.EACCES,
+    "PATH_OUTSIDE_WORKSPACE": errno.EACCES,
+    "DISK_FULL": errno.ENOSPC,
+}
+
+
+def _as_os_error(error: glovebox.GloveboxError, file: str) -> Exception:
+    number = _ERRNOS.get(error.reason)
+    return OSError(number, f"{os.strerror(number)}: {error.message}", file) if number else error
+
+
+@sandboxenv(name="glovebox")
+class GloveboxSandbox(SandboxEnvironment):
+    def __init__(self, session: glovebox.aio.Session) -> None:
+        super().__init__()
+        self.session = session
+        self._workspace = session.info.settings.workspace or "/workspace"
+
+    @classmethod
+    async def sample_init(
+        cls, task_name: str, config: Any, metadata: dict[str, Any]
+    ) -> dict[str, SandboxEnvironment]:
+        options = json.loads(Path(config).read_text("utf-8-sig")) if config else {}
+        session = await glovebox.aio.create(**options | metadata.get("glovebox", {}))
+        return {"default": cls(session)}
+
+    @classmethod
+    async def sample_cleanup(
+        cls, task_name: str, config: Any, environments: dict[str, Any], interrupted: bool
+    ) -> None:
+        await asyncio.gather(*(one.as_type(cls).session.close() for one in environments.values()))
+
+    def _absolute(self, path: str) -> str:
+        return posixpath.normpath(posixpath.join(self._workspace, path))
+
+    async def exec(
+        self,
+        cmd: list[str],
+        input: str | bytes | None = None,
+        cwd: str | None = None,
+        env: dict[str, str] | None = None,
+        user: str | None = None,
+        timeout: int | None = None,
+        timeout_retry: bool = True,
+        concurrency: bool = True,
+    ) -> ExecResult[str]:
+        """A command that timed out is not run again, whatever `timeout_retry` says."""
+        if user not in (None, "glovebox", "65532"):
+            return ExecResult(False, 126, "", f"commands run only as glovebox, not as {user}\n")
+        if cwd is not None:  # It may be one of the image's folders.
+            cmd = ["sh", "-c", 'cd -- "$0" && exec "$@"', self._absolute(cwd), *cmd]
+        limits = SandboxEnvironmentLimits
+        command = self.session.stream(
+            cmd, env=env, stdin=input, timeout=timeout, max_output=limits.MAX_EXEC_OUTPUT_SIZE
+        )
+        parts: dict[str, list[bytes]] = {"stdout": [], "stderr": []}
+        async for output in command:
+            parts[output.stream].append(output.data)
+        stdout, stderr = (b"".join(part).decode(errors="replace") for part in parts.values())
+        result = command.result
+        if result.outcome == OUTCOME_TIMED_OUT:
+            raise TimeoutError(f"the command timed out, after this output: {stdout[-1000:]!r}")
+        if result.outcome == OUTCOME_OUTPUT_LIMIT:
+            raise OutputLimitExceededError(limits.MAX_EXEC_OUTPUT_SIZE_STR, stdout + stderr)
+        if result.exit_code == 126 and stderr.startswith("glovebox: cannot run"):
+            raise PermissionError(stderr)
+        return ExecResult(result.exit_code == 0, result.exit_code, stdout, stderr)
+
+    async def write_file(self, file: str, contents: str | bytes) -> None:
+        try:
+            await self.session.write(self._absolute(file), contents)
+        except glovebox.GloveboxError as error:
+            raise _as_os_error(error, file) from None
+
+    async def read_file(self, file: str, text: bool = True) -> str | bytes:
+        limits = SandboxEnvironmentLimits
+        try:
+            most = limits.MAX_READ_FILE_SIZE
+            content = await self.session.read(self._absolute(file), max_bytes=most)
+        except errors.TooLargeError:
+            raise OutputLimitExceededError(limits.MAX_READ_FILE_SIZE_STR, None) from None
+        except glovebox.GloveboxError as error:
+            raise _as_os_error(error, file) from None
+        return content.decode() if text else content
+
+    async def connection(self, *, user: str | None = None) -> SandboxConnection:
+        command = shlex.join(["glovebox", "shell", self.session.id])
+        return SandboxConnection(type="glovebox", command=command)

@@ -1,0 +1,195 @@
+"""The asyncio client: `glovebox`'s functions and methods, to await.
+
+    async with await glovebox.aio.create(".") as box:
+        result = await box.exec("make test")
+
+Cancelling a call kills its command. A session belongs to the event loop that made it.
+"""
+
+import asyncio
+import contextlib
+import functools
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import grpc
+
+from . import _blocking, _commands, _control, _files, _program
+from ._endpoint import AnyPath, Endpoint
+from ._plan import Output, Plan
+from .v1.sessions_pb2 import CreateSessionResponse
+from .v1.tools_pb2 import ExecResponse
+
+P = ParamSpec("P")
+S = TypeVar("S")
+T = TypeVar("T")
+
+
+class Command:
+    """A command whose output streams. It starts when iterated, and dies when that stops."""
+
+    def __init__(self, session: "Session", plan: Plan[ExecResponse]) -> None:
+        self._session, self._plan = session, plan
+        self._started = self._ended = False
+
+    async def __aiter__(self) -> AsyncIterator[Output]:
+        if self._started:
+            raise RuntimeError("a command runs once; call stream again")
+        self._started = True
+        async with contextlib.aclosing(self._session._outputs(self._plan)) as outputs:
+            async for output in outputs:
+                yield output
+        self._ended = True
+
+    @property
+    def result(self) -> ExecResponse:
+        if not self._ended:
+            raise RuntimeError("iterate over all the command's output first")
+        return self._plan.result()
+
+
+def _method(
+    plan: Callable[Concatenate[str, P], Plan[T]],
+) -> Callable[Concatenate["Session", P], Coroutine[Any, Any, T]]:
+    async def method(self: "Session", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._carry_out(plan(self.id, *args, **kwargs))
+
+    functools.update_wrapper(method, plan)
+    return method
+
+
+def _streaming(
+    plan: Callable[Concatenate[str, P], Plan[ExecResponse]],
+) -> Callable[Concatenate["Session", P], Command]:
+    def method(self: "Session", /, *args: P.args, **kwargs: P.kwargs) -> Command:
+        return Command(self, plan(self.id, *args, **kwargs))
+
+    functools.update_wrapper(method, plan)
+    return method
+
+
+class Session:
+    """As `glovebox.Session`."""
+
+    def __init__(self, endpoint: Endpoint, info: CreateSessionResponse, owned: bool) -> None:
+        self.id: str = info.session_id
+        self.info = info
+        self._endpoint, self._owned = endpoint, owned
+        self._channel = endpoint.channel(grpc.aio)
+        # On a thread, so that a busy event loop does not lose the job.
+        self._lease = _blocking.keep_lease(self, endpoint, self.id)
+
+    async def _outputs(self, plan: Plan[T]) -> AsyncGenerator[Output, None]:
+        call, failures = plan.start(self._channel)
+        try:
+            async for response in call:
+                if (output := plan.take(response)) is not None:
+                    yield output
+        except (grpc.RpcError, asyncio.CancelledError) as error:
+            if failures:
+                raise failures[0] from None
+            if isinstance(error, asyncio.CancelledError):
+                raise
+            raise self._endpoint.translate(error) from None
+        finally:
+            call.cancel()
+
+    async def _carry_out(self, plan: Plan[T]) -> T:
+        async for _ in self._outputs(plan):
+            pass
+        return plan.result()
+
+    tools = _method(_commands.tools)
+    call = _method(_commands.call)
+    exec = _method(_commands.execute)
+    stream = _streaming(_commands.stream)
+    cancel = _method(_commands.cancel)
+    start_process = _method(_commands.start_process)
+    list_processes = _method(_commands.list_processes)
+    read_process = _method(_commands.read_process)
+    signal_process = _method(_commands.signal_process)
+    wait_process = _method(_commands.wait_process)
+
+    read = _method(_files.read)
+    write = _method(_files.write)
+    edit = _method(_files.edit)
+    list_files = _method(_files.list_files)
+    delete = _method(_files.delete)
+    grep = _method(_files.grep)
+    glob = _method(_files.glob)
+
+    diff = _method(_control.diff)
+    apply = _method(_control.apply)
+    artifacts = _method(_control.artifacts)
+    checkpoint = _method(_control.checkpoint)
+    checkpoints = _method(_control.checkpoints)
+    restore = _method(_control.restore)
+    budget = _method(_control.budget)
+    job = _method(_control.job)
+    finish = _method(_control.finish)
+    audit = _method(_control.audit)
+
+    async def fork(self, checkpoint: str | None = None) -> "Session":
+        """A copy of this session, as it is or at a checkpoint."""
+        return _adopt(await _run(_program.fork(self._endpoint, self.id, checkpoint)))
+
+    async def close(self) -> str:
+        """Removes the session, and returns its audit log's head. Safe to repeat."""
+        self._lease.set()
+        self._owned = False
+        return (await asyncio.shield(self._carry_out(_control.close(self.id)))).audit_head
+
+    async def __aenter__(self) -> "Session":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._lease.set()
+        if self._owned:
+            await self.close()
+
+
+async def _run(invocation: _program.Invocation[T]) -> T:
+    pipe = asyncio.subprocess.PIPE
+    # Before Python 3.12, a pipe that is given nothing is never closed.
+    stdin = pipe if invocation.stdin else asyncio.subprocess.DEVNULL
+    program = await asyncio.create_subprocess_exec(
+        *invocation.argv(), stdin=stdin, stdout=pipe, stderr=pipe
+    )
+    try:
+        stdout, stderr = await program.communicate(invocation.stdin or None)
+    except BaseException:
+        with contextlib.suppress(ProcessLookupError):
+            program.terminate()  # Unlike a kill, this lets it close what it has created.
+        await program.wait()
+        raise
+    return invocation.result(program.returncode, stdout, stderr)
+
+
+def _adopt(created: _program.Created) -> Session:
+    return Session(created.endpoint, created.info, owned=True)
+
+
+def _as_it_is(verified: _program.Verified) -> _program.Verified:
+    return verified
+
+
+def _function(
+    plan: Callable[P, _program.Invocation[S]], then: Callable[[S], T]
+) -> Callable[P, Coroutine[Any, Any, T]]:
+    async def function(*args: P.args, **kwargs: P.kwargs) -> T:
+        return then(await _run(plan(*args, **kwargs)))
+
+    functools.update_wrapper(function, plan)
+    return function
+
+
+create = _function(_program.create, _adopt)
+verify = _function(_program.verify, _as_it_is)
+
+
+def attach(
+    session_id: str, *, address: str | None = None, tls_dir: AnyPath | None = None
+) -> Session:
+    """A session that exists. Call it in the event loop that is to use it."""
+    info = CreateSessionResponse(session_id=session_id)
+    return Session(Endpoint.find(address, tls_dir), info, owned=False)

@@ -1,0 +1,161 @@
+"""The blocking client. A session may be used from several threads."""
+
+import functools
+import subprocess
+from collections.abc import Callable, Iterator
+from typing import Concatenate, ParamSpec, TypeVar
+
+import grpc
+
+from . import _blocking, _commands, _control, _files, _program
+from ._endpoint import AnyPath, Endpoint
+from ._plan import Output, Plan
+from .v1.sessions_pb2 import CreateSessionResponse
+from .v1.tools_pb2 import ExecResponse
+
+P = ParamSpec("P")
+S = TypeVar("S")
+T = TypeVar("T")
+
+
+class Command:
+    """A command whose output streams. It starts when iterated, and dies when that stops."""
+
+    def __init__(self, session: "Session", plan: Plan[ExecResponse]) -> None:
+        self._session, self._plan = session, plan
+        self._started = self._ended = False
+
+    def __iter__(self) -> Iterator[Output]:
+        if self._started:
+            raise RuntimeError("a command runs once; call stream again")
+        self._started = True
+        yield from _blocking.outputs(self._session._endpoint, self._session._channel, self._plan)
+        self._ended = True
+
+    @property
+    def result(self) -> ExecResponse:
+        if not self._ended:
+            raise RuntimeError("iterate over all the command's output first")
+        return self._plan.result()
+
+
+def _method(plan: Callable[Concatenate[str, P], Plan[T]]) -> Callable[Concatenate["Session", P], T]:
+    def method(self: "Session", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self._carry_out(plan(self.id, *args, **kwargs))
+
+    functools.update_wrapper(method, plan)
+    return method
+
+
+def _streaming(
+    plan: Callable[Concatenate[str, P], Plan[ExecResponse]],
+) -> Callable[Concatenate["Session", P], Command]:
+    def method(self: "Session", /, *args: P.args, **kwargs: P.kwargs) -> Command:
+        return Command(self, plan(self.id, *args, **kwargs))
+
+    functools.update_wrapper(method, plan)
+    return method
+
+
+class Session:
+    """One workspace, from `create` or `attach`. Its job's lease is renewed while this lives.
+
+    Leaving a `with` closes a session that was created, and only lets go of one that was attached.
+    """
+
+    def __init__(self, endpoint: Endpoint, info: CreateSessionResponse, owned: bool) -> None:
+        self.id: str = info.session_id
+        self.info = info
+        self._endpoint, self._owned = endpoint, owned
+        self._channel = endpoint.channel(grpc)
+        self._lease = _blocking.keep_lease(self, endpoint, self.id)
+
+    def _carry_out(self, plan: Plan[T]) -> T:
+        return _blocking.carry_out(self._endpoint, self._channel, plan)
+
+    tools = _method(_commands.tools)
+    call = _method(_commands.call)
+    exec = _method(_commands.execute)
+    stream = _streaming(_commands.stream)
+    cancel = _method(_commands.cancel)
+    start_process = _method(_commands.start_process)
+    list_processes = _method(_commands.list_processes)
+    read_process = _method(_commands.read_process)
+    signal_process = _method(_commands.signal_process)
+    wait_process = _method(_commands.wait_process)
+
+    read = _method(_files.read)
+    write = _method(_files.write)
+    edit = _method(_files.edit)
+    list_files = _method(_files.list_files)
+    delete = _method(_files.delete)
+    grep = _method(_files.grep)
+    glob = _method(_files.glob)
+
+    diff = _method(_control.diff)
+    apply = _method(_control.apply)
+    artifacts = _method(_control.artifacts)
+    checkpoint = _method(_control.checkpoint)
+    checkpoints = _method(_control.checkpoints)
+    restore = _method(_control.restore)
+    budget = _method(_control.budget)
+    job = _method(_control.job)
+    finish = _method(_control.finish)
+    audit = _method(_control.audit)
+
+    def fork(self, checkpoint: str | None = None) -> "Session":
+        """A copy of this session, as it is or at a checkpoint."""
+        return _adopt(_run(_program.fork(self._endpoint, self.id, checkpoint)))
+
+    def close(self) -> str:
+        """Removes the session, and returns its audit log's head. Safe to repeat."""
+        self._lease.set()
+        self._owned = False
+        return self._carry_out(_control.close(self.id)).audit_head
+
+    def __enter__(self) -> "Session":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lease.set()
+        if self._owned:
+            self.close()
+
+
+def _run(invocation: _program.Invocation[T]) -> T:
+    pipe = subprocess.PIPE
+    with subprocess.Popen(invocation.argv(), stdin=pipe, stdout=pipe, stderr=pipe) as program:
+        try:
+            stdout, stderr = program.communicate(invocation.stdin)
+        except BaseException:
+            program.terminate()  # Unlike a kill, this lets it close what it has created.
+            raise
+    return invocation.result(program.returncode, stdout, stderr)
+
+
+def _adopt(created: _program.Created) -> Session:
+    return Session(created.endpoint, created.info, owned=True)
+
+
+def _as_it_is(verified: _program.Verified) -> _program.Verified:
+    return verified
+
+
+def _function(plan: Callable[P, _program.Invocation[S]], then: Callable[[S], T]) -> Callable[P, T]:
+    def function(*args: P.args, **kwargs: P.kwargs) -> T:
+        return then(_run(plan(*args, **kwargs)))
+
+    functools.update_wrapper(function, plan)
+    return function
+
+
+create = _function(_program.create, _adopt)
+verify = _function(_program.verify, _as_it_is)
+
+
+def attach(
+    session_id: str, *, address: str | None = None, tls_dir: AnyPath | None = None
+) -> Session:
+    """A session that exists. The agent's socket will do for tool calls."""
+    info = CreateSessionResponse(session_id=session_id)
+    return Session(Endpoint.find(address, tls_dir), info, owned=False)

@@ -1,0 +1,80 @@
+// A session's named processes. They live in memory: when the daemon dies, so do they.
+#pragma once
+
+#include <condition_variable>
+#include <list>
+#include <memory>
+#include <mutex>
+
+#include "backend/sandbox/run.h"
+#include "glovebox/v1/processes.pb.h"
+
+namespace glovebox::server {
+
+// Hears what becomes of a command, on the thread that drives it.
+class CommandListener {
+ public:
+  virtual ~CommandListener() = default;
+  virtual void Starting() {}
+  virtual void Output(absl::string_view bytes) = 0;
+  virtual void Finished(const absl::StatusOr<v1::ExecResponse>& /*result*/) {}
+};
+
+// Thread-safe.
+class Process : public CommandListener {
+ public:
+  // It keeps the latest `kept_bytes` of the output.
+  Process(const std::string& name, const std::string& command, size_t kept_bytes);
+
+  const std::string& name() const { return name_; }
+  v1::Process Describe();
+
+  // Waits until `run`, of which this is the listener, has started. After an error it is dead.
+  absl::Status AwaitStart(const std::shared_ptr<Run>& run, const Deadline& deadline);
+  // Does nothing if it has ended.
+  void Signal(int signal);
+  // `request` has its limits resolved.
+  absl::StatusOr<v1::ReadProcessResponse> Read(const v1::ReadProcessRequest& request,
+                                               const Deadline& deadline);
+  absl::StatusOr<v1::WaitProcessResponse> Wait(const std::string& until_output,
+                                               absl::Duration timeout, const Deadline& deadline);
+
+  void Starting() override;
+  void Output(absl::string_view bytes) override;
+  void Finished(const absl::StatusOr<v1::ExecResponse>& result) override;
+
+ private:
+  absl::string_view KeptLocked() const;
+  // Only `deadline` passing is an error.
+  absl::Status AwaitLocked(std::unique_lock<std::mutex>& lock, absl::Duration most,
+                           const Deadline& deadline, const std::function<bool()>& done);
+
+  const std::string name_;
+  const size_t kept_bytes_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  v1::Process state_;
+  absl::Status failure_;
+  std::weak_ptr<Run> run_;
+  std::string output_;  // Ends with what is kept.
+  uint64_t cursor_ = 0;
+};
+
+// Thread-safe.
+class Processes {
+ public:
+  // ALREADY_EXISTS while one of that name runs. Until it has Finished, it counts as running.
+  absl::Status Add(std::shared_ptr<Process> process);
+  void Forget(const std::shared_ptr<Process>& process);
+  absl::StatusOr<std::shared_ptr<Process>> Find(const std::string& name);
+  v1::ListProcessesResponse List();
+
+ private:
+  std::mutex mutex_;
+  std::list<std::shared_ptr<Process>> all_;  // Oldest first.
+};
+
+// Of "TERM", "SIGterm" or "15". Empty is SIGTERM.
+absl::StatusOr<int> ParseSignal(const std::string& text);
+
+}  // namespace glovebox::server

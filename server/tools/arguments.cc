@@ -1,0 +1,102 @@
+#include "server/tools/arguments.h"
+
+#include <array>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "backend/base/errors.h"
+#include "backend/base/escape.h"
+
+namespace glovebox::server {
+namespace {
+
+using Type = Parameter::Type;
+
+const char* TypeName(Type type) {
+  constexpr std::array kNames = {"string", "integer", "boolean"};
+  return kNames.at(static_cast<size_t>(type));
+}
+
+bool Contains(const std::vector<std::string>& names, const std::string& name) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+absl::Status Unknown(const std::string& name, const std::vector<Parameter>& parameters) {
+  const auto add_name = [](std::string* out, const Parameter& one) { *out += one.name; };
+  return Error(Reason::kBadRequest, "there is no argument ", Quoted(name), "; this tool takes ",
+               parameters.empty() ? "none" : absl::StrJoin(parameters, ", ", add_name));
+}
+
+}  // namespace
+
+std::string SchemaOf(const std::vector<Parameter>& parameters) {
+  using Json = nlohmann::ordered_json;
+  Json schema = {{"type", "object"}, {"properties", Json::object()}, {"required", Json::array()}};
+  for (const Parameter& parameter : parameters) {
+    Json& property = schema["properties"][parameter.name];
+    property = {{"type", TypeName(parameter.type)}, {"description", parameter.description}};
+    if (!parameter.choices.empty()) property["enum"] = parameter.choices;
+    if (parameter.required) schema["required"].push_back(parameter.name);
+  }
+  return schema.dump();
+}
+
+std::optional<Arguments::Value> Arguments::Convert(const google::protobuf::Value& given,
+                                                   Type type) {
+  const std::string& text = given.string_value();
+  if (type == Type::kText) {
+    if (given.has_string_value()) return text;
+    const double number = given.number_value();
+    if (given.has_number_value() && number == std::trunc(number) && std::abs(number) < 0x1p53)
+      return absl::StrCat(static_cast<int64_t>(number));
+  }
+  if (double number = given.number_value();
+      type == Type::kNumber && (given.has_number_value() || absl::SimpleAtod(text, &number)) &&
+      std::isfinite(number)) {
+    return number;
+  }
+  if (bool flag = given.bool_value();
+      type == Type::kFlag && (given.has_bool_value() || absl::SimpleAtob(text, &flag))) {
+    return flag;
+  }
+  return std::nullopt;
+}
+
+absl::StatusOr<Arguments> Arguments::Parse(const google::protobuf::Struct& given,
+                                           const std::vector<Parameter>& parameters) {
+  Arguments arguments;
+  for (const auto& field : given.fields()) {
+    const std::string& name = field.first;
+    const auto parameter = std::find_if(parameters.begin(), parameters.end(), [&](const auto& one) {
+      return name == one.name || Contains(one.aliases, name);
+    });
+    if (parameter == parameters.end()) return Unknown(name, parameters);
+    if (field.second.has_null_value()) continue;
+    const std::optional<Value> value = Convert(field.second, parameter->type);
+    if (!value) {
+      return Error(Reason::kBadRequest, "the argument ", name, " must be of type ",
+                   TypeName(parameter->type));
+    }
+    if (!parameter->choices.empty() && !Contains(parameter->choices, field.second.string_value())) {
+      return Error(Reason::kBadRequest, "the argument ", name, " must be one of ",
+                   absl::StrJoin(parameter->choices, ", "));
+    }
+    if (!arguments.values_.emplace(parameter->name, *value).second)
+      return Error(Reason::kBadRequest, parameter->name, " is given under two names; give it once");
+  }
+  for (const Parameter& parameter : parameters) {
+    if (parameter.required && !arguments.Has(parameter.name))
+      return Error(Reason::kBadRequest, "the argument ", parameter.name, " is missing; give it");
+  }
+  return arguments;
+}
+
+uint64_t Arguments::Number(const std::string& name, uint64_t otherwise, uint64_t least,
+                           uint64_t most) const {
+  const double number = std::clamp(Get(name, static_cast<double>(otherwise)), 0.0, 0x1p62);
+  return std::clamp(static_cast<uint64_t>(number), least, most);
+}
+
+}  // namespace glovebox::server

@@ -1,0 +1,132 @@
+#include "server/tools/files.h"
+
+#include "absl/cleanup/cleanup.h"
+#include "backend/base/text_fields.h"
+#include "server/job/commands.h"
+#include "server/job/requests.h"
+#include "server/text/render.h"
+
+namespace glovebox::server {
+namespace {
+
+template <typename Request>
+absl::StatusOr<Session*> Begin(Call& call, Request& request) {
+  UseWorkspacePaths(request, call.member()->shape());
+  GB_RETURN_IF_ERROR(Complete(request, call.worker().limits()));
+  GB_ASSIGN_OR_RETURN(Session* const session, call.Begin());
+  if (IsImagePath(PathOf(request))) GB_RETURN_IF_ERROR(ChargeContainer(call));
+  return session;
+}
+
+template <typename Request>
+absl::StatusOr<Session*> BeginWrite(Call& call, Request& request) {
+  GB_ASSIGN_OR_RETURN(Session* const session, Begin(call, request));
+  GB_RETURN_IF_ERROR(call.AnnounceWrite(PathOf(request)));
+  return session;
+}
+
+}  // namespace
+
+absl::Status ReadFile(Call& call, v1::ReadFileRequest request,
+                      const MessageSink<v1::ReadFileResponse>& sink) {
+  call.RecordRequest(request);
+  GB_ASSIGN_OR_RETURN(Session* const session, Begin(call, request));
+  ContentDigest digest;
+  const absl::Cleanup record = [&] { digest.Record(call.event()); };
+  text::NumberedLines lines(request.offset());
+  v1::ReadFileResponse header;
+  GB_RETURN_IF_ERROR(session->ReadFile(request, call.deadline(), [&](v1::ReadFileResponse part) {
+    digest.Add(part.content());
+    if (!request.as_text()) return sink(std::move(part));
+    lines.Add(std::exchange(*part.mutable_content(), ""));
+    header.MergeFrom(part);
+    return absl::OkStatus();
+  }));
+  if (!request.as_text()) return absl::OkStatus();
+  header.set_text(lines.Finish(PathOf(request), header.remaining_lines()));
+  return sink(header);
+}
+
+absl::StatusOr<v1::WriteFileResponse> WriteFile(Call& call, v1::WriteFileRequest request,
+                                                const ByteSource& rest) {
+  std::string start = std::exchange(*request.mutable_content(), "");
+  call.RecordRequest(request);
+  GB_ASSIGN_OR_RETURN(Session* const session, BeginWrite(call, request));
+  ContentDigest digest;
+  const absl::Cleanup record = [&] { digest.Record(call.event()); };
+  digest.Add(start);
+  request.set_content(std::move(start));
+  const ByteSource counted = [&] {
+    absl::StatusOr<std::string> part = rest();
+    if (part.ok()) digest.Add(*part);
+    return part;
+  };
+  GB_ASSIGN_OR_RETURN(v1::WriteFileResponse response,
+                      session->WriteFile(request, counted, call.deadline()));
+  if (request.as_text()) response.set_text(text::RenderWrite(PathOf(request), response));
+  return response;
+}
+
+absl::StatusOr<v1::EditFileResponse> EditFile(Call& call, v1::EditFileRequest request) {
+  v1::EditFileRequest without_content = request;
+  without_content.clear_old_text();
+  without_content.clear_new_text();
+  call.RecordRequest(without_content);
+  ContentDigest digest;
+  digest.Add(request.new_text());
+  digest.Record(call.event());
+  GB_ASSIGN_OR_RETURN(Session* const session, BeginWrite(call, request));
+  GB_ASSIGN_OR_RETURN(v1::EditFileResponse response, session->EditFile(request, call.deadline()));
+  if (request.as_text()) {
+    response.set_text(text::RenderEdit(PathOf(request), response));
+    response.clear_excerpt();
+  }
+  return response;
+}
+
+absl::StatusOr<v1::ListFilesResponse> ListFiles(Call& call, v1::ListFilesRequest request) {
+  call.RecordRequest(request);
+  GB_ASSIGN_OR_RETURN(Session* const session, Begin(call, request));
+  GB_ASSIGN_OR_RETURN(v1::ListFilesResponse response, session->ListFiles(request, call.deadline()));
+  call.event().Number("rows", response.entries().size());
+  if (request.as_text()) {
+    response.set_text(text::RenderList(request, response));
+    response.clear_entries();
+  }
+  return response;
+}
+
+absl::StatusOr<v1::DeleteFileResponse> DeleteFile(Call& call, v1::DeleteFileRequest request) {
+  call.RecordRequest(request);
+  GB_ASSIGN_OR_RETURN(Session* const session, BeginWrite(call, request));
+  GB_ASSIGN_OR_RETURN(v1::DeleteFileResponse response,
+                      session->DeleteFile(request, call.deadline()));
+  if (request.as_text()) response.set_text(text::RenderDelete(PathOf(request), response));
+  return response;
+}
+
+absl::StatusOr<v1::GrepResponse> Grep(Call& call, v1::GrepRequest request) {
+  call.RecordRequest(request);
+  GB_ASSIGN_OR_RETURN(Session* const session, Begin(call, request));
+  GB_ASSIGN_OR_RETURN(v1::GrepResponse response, session->Grep(request, call.deadline()));
+  call.event().Number("rows", response.matches().size());
+  if (request.as_text()) {
+    response.set_text(text::RenderGrep(request, response));
+    response.clear_matches();
+  }
+  return response;
+}
+
+absl::StatusOr<v1::GlobResponse> Glob(Call& call, v1::GlobRequest request) {
+  call.RecordRequest(request);
+  GB_ASSIGN_OR_RETURN(Session* const session, Begin(call, request));
+  GB_ASSIGN_OR_RETURN(v1::GlobResponse response, session->Glob(request, call.deadline()));
+  call.event().Number("rows", response.files().size());
+  if (request.as_text()) {
+    response.set_text(text::RenderGlob(request, response));
+    response.clear_files();
+  }
+  return response;
+}
+
+}  // namespace glovebox::server

@@ -1,0 +1,82 @@
+#include "server/tools/model_tools.h"
+
+#include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
+#include "backend/base/errors.h"
+#include "backend/base/escape.h"
+#include "backend/base/proto_time.h"
+#include "server/tools/model_tool.h"
+
+namespace glovebox::server {
+namespace {
+
+ModelTools ToolsFor(Call& call) {
+  const Shape& shape = call.member()->shape();
+  ModelTools tools;
+  AddCommandTools(shape, call.worker().policy().allow_processes, tools);
+  AddFileTools(shape, tools);
+  if (!call.from_agent()) AddDiffTool(tools);
+  return tools;
+}
+
+absl::StatusOr<std::string> Use(Call& call, const v1::CallToolRequest& request,
+                                const ProgressSink& progress) {
+  call.event().Text("tool", request.name().substr(0, 64));
+  const ModelTools tools = ToolsFor(call);
+  for (const ModelTool& tool : tools) {
+    if (request.name() != tool.name) continue;
+    call.event().Text("method", tool.method);
+    GB_ASSIGN_OR_RETURN(const Arguments arguments,
+                        Arguments::Parse(request.arguments(), tool.parameters));
+    return tool.run({call, arguments, progress});
+  }
+  const auto add_name = [](std::string* out, const ModelTool& tool) { *out += tool.name; };
+  return Error(Reason::kToolNotFound, "there is no tool ", Quoted(request.name()), "; use one of ",
+               absl::StrJoin(tools, ", ", add_name));
+}
+
+bool EndsTheAgentsWork(const absl::Status& status) {
+  for (const Reason reason :
+       {Reason::kSessionNotFound, Reason::kJobEnded, Reason::kCancelled, Reason::kQuarantined,
+        Reason::kAuditUnwritable, Reason::kWorkspaceLost, Reason::kGateFailed}) {
+    if (Is(status, reason)) return true;
+  }
+  return absl::IsUnavailable(status);
+}
+
+}  // namespace
+
+v1::ListToolsResponse ListTools(Call& call) {
+  using Kind = ModelTool::Kind;
+  v1::ListToolsResponse response;
+  for (const ModelTool& known : ToolsFor(call)) {
+    v1::Tool& tool = *response.add_tools();
+    tool.set_name(known.name);
+    tool.set_description(known.description);
+    tool.set_input_schema(SchemaOf(known.parameters));
+    tool.set_read_only(known.kind == Kind::kReads || known.kind == Kind::kWaits);
+    tool.set_long_running(known.kind == Kind::kWaits || known.kind == Kind::kRuns);
+  }
+  return response;
+}
+
+absl::Status CallTool(Call& call, const v1::CallToolRequest& request,
+                      const MessageSink<v1::CallToolResponse>& sink) {
+  const absl::Time start = absl::Now();
+  const absl::StatusOr<std::string> text = Use(call, request, [&](const std::string& line) {
+    v1::CallToolResponse message;
+    *message.mutable_progress()->mutable_elapsed() = ToProto(absl::Now() - start);
+    message.mutable_progress()->set_line(Printable(line));
+    return sink(std::move(message));
+  });
+  const absl::Status status = call.Finish(text.status());
+  if (EndsTheAgentsWork(status)) return status;
+  v1::CallToolResponse message;
+  v1::ToolResult& result = *message.mutable_result();
+  result.set_text(text.ok() ? *text : "Error: " + Printable(status.message()));
+  result.set_is_error(!text.ok());
+  result.set_reason(ReasonName(status));
+  return sink(std::move(message));
+}
+
+}  // namespace glovebox::server

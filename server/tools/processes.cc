@@ -1,0 +1,115 @@
+#include "server/tools/processes.h"
+
+#include "absl/strings/ascii.h"
+#include "backend/base/errors.h"
+#include "backend/base/escape.h"
+#include "backend/base/proto_time.h"
+#include "server/job/commands.h"
+#include "server/job/requests.h"
+#include "server/text/processes.h"
+#include "server/text/render.h"
+
+namespace glovebox::server {
+namespace {
+
+absl::Status CheckProcessName(const std::string& name) {
+  const auto plain = [](unsigned char c) {
+    return absl::ascii_isalnum(c) || c == '.' || c == '_' || c == '-';
+  };
+  if (!name.empty() && name.size() <= 64 && std::all_of(name.begin(), name.end(), plain))
+    return absl::OkStatus();
+  return Error(Reason::kBadRequest, "the process's name ", Quoted(name),
+               " must be 1 to 64 letters, digits, '.', '_' and '-'");
+}
+
+template <typename Request>
+absl::StatusOr<std::shared_ptr<Process>> Find(Call& call, Request& request) {
+  call.RecordRequest(request);
+  return call.member()->processes().Find(request.name());
+}
+
+}  // namespace
+
+absl::StatusOr<v1::StartProcessResponse> StartProcess(Call& call, v1::StartProcessRequest request) {
+  Member& member = *call.member();
+  const Limits& limits = call.worker().limits();
+  v1::ExecRequest& given = *request.mutable_command();
+  if (!call.worker().policy().allow_processes) return ProcessesDisabled("allow");
+  GB_RETURN_IF_ERROR(member.stage().CheckSealed());
+  GB_RETURN_IF_ERROR(CheckProcessName(request.name()));
+  if (!given.request_id().empty() || given.proxied())
+    return Error(Reason::kBadRequest, "a process takes no request id or proxy; leave those out");
+  const absl::Duration timeout = FromProto(given.timeout());
+  if (timeout > absl::ZeroDuration()) given.clear_timeout();
+  GB_ASSIGN_OR_RETURN(Command command, CheckCommand(call, given));
+  const absl::Duration longest = absl::Milliseconds(limits.Ceiling(Bound::kJobTime));
+  command.timeout = timeout > absl::ZeroDuration() ? std::min(timeout, longest) : longest;
+  if (given.max_output_bytes() == 0) command.max_output_bytes = INT64_MAX;
+  command.returned_output_bytes = 0;
+  command.background = command.outlasts_first = command.one_stream = true;
+
+  const auto process =
+      std::make_shared<Process>(request.name(), text::CommandLine(given, command.argv),
+                                static_cast<size_t>(limits.Get(Bound::kProcessOutput)));
+  GB_RETURN_IF_ERROR(member.processes().Add(process));
+  const absl::StatusOr<std::shared_ptr<Run>> run =
+      StartCommand(call, given, std::move(command), {process, request.name()});
+  if (const absl::Status status =
+          run.ok() ? process->AwaitStart(*run, call.deadline()) : run.status();
+      !status.ok()) {
+    member.processes().Forget(process);
+    return status;
+  }
+  v1::StartProcessResponse response;
+  *response.mutable_process() = process->Describe();
+  if (given.as_text()) response.set_text(text::RenderProcess(response.process()));
+  return response;
+}
+
+absl::StatusOr<v1::ListProcessesResponse> ListProcesses(Call& call,
+                                                        v1::ListProcessesRequest request) {
+  call.RecordRequest(request);
+  v1::ListProcessesResponse response = call.member()->processes().List();
+  if (request.as_text()) response.set_text(text::RenderProcesses(response));
+  return response;
+}
+
+absl::StatusOr<v1::ReadProcessResponse> ReadProcess(Call& call, v1::ReadProcessRequest request) {
+  GB_ASSIGN_OR_RETURN(const std::shared_ptr<Process> process, Find(call, request));
+  const Limits& limits = call.worker().limits();
+  GB_ASSIGN_OR_RETURN(const int64_t most,
+                      limits.Resolve(Bound::kReturnedOutput, request.max_bytes()));
+  request.set_max_bytes(
+      static_cast<uint64_t>(request.as_text() ? std::min(most, text::kProcessTextBytes) : most));
+  GB_RETURN_IF_ERROR(ResolveTime(request.wait(), Bound::kTimeout, limits).status());
+  GB_ASSIGN_OR_RETURN(v1::ReadProcessResponse response, process->Read(request, call.deadline()));
+  if (request.as_text()) {
+    response.set_text(text::RenderProcessOutput(response));
+    response.clear_output();
+  }
+  return response;
+}
+
+absl::StatusOr<v1::SignalProcessResponse> SignalProcess(Call& call,
+                                                        v1::SignalProcessRequest request) {
+  GB_ASSIGN_OR_RETURN(const std::shared_ptr<Process> process, Find(call, request));
+  GB_ASSIGN_OR_RETURN(const int signal, ParseSignal(request.signal()));
+  process->Signal(signal);
+  v1::SignalProcessResponse response;
+  *response.mutable_process() = process->Describe();
+  if (request.as_text()) response.set_text(text::RenderProcess(response.process()));
+  return response;
+}
+
+absl::StatusOr<v1::WaitProcessResponse> WaitProcess(Call& call, v1::WaitProcessRequest request) {
+  GB_ASSIGN_OR_RETURN(const std::shared_ptr<Process> process, Find(call, request));
+  GB_ASSIGN_OR_RETURN(
+      const absl::Duration timeout,
+      ResolveTimeout(request.timeout(), call.member()->shape(), call.worker().limits()));
+  GB_ASSIGN_OR_RETURN(v1::WaitProcessResponse response,
+                      process->Wait(request.until_output(), timeout, call.deadline()));
+  if (request.as_text()) response.set_text(text::RenderProcess(response.process()));
+  return response;
+}
+
+}  // namespace glovebox::server

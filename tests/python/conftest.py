@@ -1,0 +1,36 @@
+"""tests/agents/clients_test.cc provides the daemon, and the package as its wheel has it."""
+
+import subprocess
+import time
+
+import pytest
+
+import glovebox
+
+
+@pytest.fixture
+def repo(tmp_path):
+    folder = tmp_path / "repo"
+    folder.mkdir()
+    (folder / "add.py").write_text("def add(a, b):\n    return a - b\n")
+    git = ["git", "-C", folder, "-c", "user.name=t", "-c", "user.email=t@invalid"]
+    for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "start"]):
+        subprocess.run([*git, *words], check=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def box():
+    with glovebox.create(shared_loopback=True) as session:
+        yield session
+
+
+@pytest.fixture
+def eventually():
+    def wait(condition):
+        end = time.monotonic() + 60
+        while not condition():
+            assert time.monotonic() < end, "it never held"
+            time.sleep(0.05)
+
+    return wait
