@@ -60,11 +60,14 @@ absl::StatusOr<GuestPath> ParseGuestPath(absl::string_view text) {
     path.root = absl::StrCat("/", parts.empty() ? "" : parts.front());
     if (!parts.empty()) parts.erase(parts.begin());
   }
-  if ((path.root != kWorkspacePath && path.root != kTmpPath) ||
-      std::find(parts.begin(), parts.end(), "..") != parts.end()) {
+  if (path.root != kWorkspacePath && path.root != kTmpPath) {
     return Error(Reason::kPathOutside, "the path ", Quoted(text),
-                 " may lead outside the workspace; give it without '..', either relative to the "
-                 "workspace or starting with /workspace/ or /tmp/");
+                 " is outside the workspace; give one that is relative to it or starts with "
+                 "/workspace/ or /tmp/, or use a command");
+  }
+  if (std::find(parts.begin(), parts.end(), "..") != parts.end()) {
+    return Error(Reason::kPathOutside, "the path ", Quoted(text),
+                 " may lead outside the workspace; give it without '..'");
   }
   path.relative = absl::StrJoin(parts, "/");
   return path;

@@ -21,10 +21,13 @@ std::vector<std::string> InContinuingShell(const v1::ImageSettings& settings,
   if (command.outlasts_first) {
     code += R"(exec "$0" -c "$glovebox_script")";
   } else {
-    absl::StrAppend(&code, "trap '{ set +eux; } 2>/dev/null; ",
-                    command.names_cwd ? "" : R"(export GLOVEBOX_FOLDER="$PWD"; )",
-                    "unset SHLVL PWD OLDPWD _; export -p 2>/dev/null > ", state,
-                    R"(' EXIT; eval "$glovebox_script")");
+    // Saved only if it changed, or a slow command would undo what others did meanwhile.
+    absl::StrAppend(
+        &code, "glovebox_state() ( ", command.names_cwd ? "" : R"(export GLOVEBOX_FOLDER="$PWD"; )",
+        "unset SHLVL PWD OLDPWD _; export -p 2>/dev/null ); glovebox_before=$(glovebox_state); "
+        "trap '{ set +eux; } 2>/dev/null; glovebox_after=$(glovebox_state); "
+        R"([ "$glovebox_after" = "$glovebox_before" ] || printf "%s\n" "$glovebox_after" 2>/dev/null > )",
+        state, R"(' EXIT; eval "$glovebox_script")");
   }
   const std::string& script = command.argv.back();
   if (!settings.shell().empty()) return {settings.shell(), "-c", code, settings.shell(), script};

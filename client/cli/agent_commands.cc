@@ -11,6 +11,7 @@
 #include "client/cli/interrupts.h"
 #include "client/cli/subcommands.h"
 #include "client/cli/terminal.h"
+#include "client/mcp/patch_file.h"
 #include "client/mcp/server.h"
 
 namespace glovebox::cli {
@@ -35,15 +36,6 @@ absl::StatusOr<std::string> PatchFolder() {
   return SystemError(error.value(), "give --patch, since it cannot make " + Quoted(folder));
 }
 
-absl::Status Keep(const v1::GetDiffResponse& diff, const std::string& path) {
-  std::error_code error;
-  const auto type = std::filesystem::symlink_status(path, error).type();
-  if (type == std::filesystem::file_type::regular || type == std::filesystem::file_type::not_found)
-    return ReplaceFile(path, diff.patch(), 0644);
-  GB_ASSIGN_OR_RETURN(const Fd file, Open(path, O_WRONLY | O_TRUNC));
-  return WriteAll(file.get(), diff.patch());
-}
-
 absl::StatusOr<int> ServeOwnSession(Invocation& in, CreateFlags& create, std::string path,
                                     v1::GetDiffRequest request, const AuditFlag& audit) {
   GB_RETURN_IF_ERROR(audit.Check());
@@ -61,11 +53,17 @@ absl::StatusOr<int> ServeOwnSession(Invocation& in, CreateFlags& create, std::st
   if (path.empty()) path = absl::StrCat(folder, "/", id.substr(0, 16), ".patch");
   Note("serving " + id + "; the patch goes to " + path);
 
+  mcp::PatchFile file(path);
   const auto save = [&]() -> absl::StatusOr<v1::GetDiffResponse> {
     GB_ASSIGN_OR_RETURN(v1::GetDiffResponse diff, saver->GetDiff(request));
-    if (!diff.patch().empty() || folder.empty() || access(path.c_str(), F_OK) == 0)
-      GB_RETURN_IF_ERROR(Keep(diff, path));
+    if (diff.patch().empty() && !folder.empty() && access(path.c_str(), F_OK) != 0) return diff;
+    GB_ASSIGN_OR_RETURN(const std::string aside, file.Save(diff.patch()));
+    if (!aside.empty()) Note("the patch of an earlier run is now " + aside);
     return diff;
+  };
+  const auto save_meanwhile = [&] {  // In case this program is killed.
+    if (const absl::Status saved = save().status(); !saved.ok())
+      Note(absl::StrCat("the patch cannot be saved for now: ", saved.message()));
   };
   const absl::Status served =
       mcp::Serve(*client,
@@ -73,7 +71,7 @@ absl::StatusOr<int> ServeOwnSession(Invocation& in, CreateFlags& create, std::st
                   .version = GLOVEBOX_VERSION,
                   .instructions = absl::StrCat(
                       kInstructions, " The user gets your changes as the patch ", path, "."),
-                  .on_quiet = [&] { save().IgnoreError(); }},  // In case this program is killed.
+                  .on_quiet = save_meanwhile},
                  interrupts.AsDeadline());
   const absl::StatusOr<v1::GetDiffResponse> diff = save();
   if (!diff.ok()) {

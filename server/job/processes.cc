@@ -118,16 +118,17 @@ absl::StatusOr<v1::ReadProcessResponse> Process::Read(const v1::ReadProcessReque
 
 absl::StatusOr<v1::WaitProcessResponse> Process::Wait(const std::string& until_output,
                                                       absl::Duration timeout,
-                                                      const Deadline& deadline) {
+                                                      const Deadline& deadline, bool unread_only) {
   std::unique_lock lock(mutex_);
   v1::WaitProcessResponse response;
-  uint64_t searched = 0;
+  uint64_t from = unread_only ? cursor_ : 0;
   GB_RETURN_IF_ERROR(AwaitLocked(lock, timeout, deadline, [&] {
     if (until_output.empty() || response.output_seen()) return response.output_seen();
     const absl::string_view kept = KeptLocked();
-    const uint64_t fresh = state_.output_bytes() - std::exchange(searched, state_.output_bytes());
+    const uint64_t total = state_.output_bytes();
     const absl::string_view part =
-        kept.substr(kept.size() - std::min<uint64_t>(kept.size(), fresh + until_output.size()));
+        kept.substr(kept.size() - std::min<uint64_t>(kept.size(), total - from));
+    from = std::max(from, total - std::min<uint64_t>(total, until_output.size()));
     response.set_output_seen(
         memmem(part.data(), part.size(), until_output.data(), until_output.size()) != nullptr);
     return response.output_seen();

@@ -36,8 +36,10 @@ class Process : public CommandListener {
   // `request` has its limits resolved.
   absl::StatusOr<v1::ReadProcessResponse> Read(const v1::ReadProcessRequest& request,
                                                const Deadline& deadline);
+  // With `unread_only`, `until_output` must come after the last read that had no offset.
   absl::StatusOr<v1::WaitProcessResponse> Wait(const std::string& until_output,
-                                               absl::Duration timeout, const Deadline& deadline);
+                                               absl::Duration timeout, const Deadline& deadline,
+                                               bool unread_only = false);
 
   void Starting() override;
   void Output(absl::string_view bytes) override;

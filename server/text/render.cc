@@ -182,14 +182,18 @@ std::string RenderDiff(const v1::GetDiffResponse& response, absl::string_view pa
     absl::StrAppend(&text, "\nLeft out (", reason, "): ", QuotedList(paths));
   if (patch.empty()) return text;
   uint64_t number = 0;
+  bool binary = false;  // Its encoded data would tell a model nothing.
   for (const absl::string_view line : absl::StrSplit(absl::StripSuffix(patch, "\n"), '\n')) {
-    if (++number < first_line) continue;
+    const bool data = binary && !absl::StartsWith(line, "diff --git ");
+    binary = data || line == "GIT binary patch";
+    if (++number < first_line || data) continue;
     if (text.size() > kSearchTextBytes)
       return absl::StrCat(text, "\n... (patch truncated; use offset=", number, " to continue)");
     absl::StrAppend(&text, "\n", LossyUtf8(ClipUtf8(line, kLineBytes)),
                     line.size() > kLineBytes ? " ... (line clipped)" : "");
   }
-  return text;
+  return number < first_line ? absl::StrCat(text, "\n(the patch has only ", number, " lines)")
+                             : text;
 }
 
 std::string RenderGrep(const v1::GrepRequest& request, const v1::GrepResponse& response) {

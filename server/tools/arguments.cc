@@ -72,6 +72,10 @@ absl::StatusOr<Arguments> Arguments::Parse(const google::protobuf::Struct& given
     const auto parameter = std::find_if(parameters.begin(), parameters.end(), [&](const auto& one) {
       return name == one.name || Contains(one.aliases, name);
     });
+    // Other agents' tools have these, and this is what ours do anyway.
+    if (name == "-n" || (name == "run_in_background" && field.second.has_bool_value() &&
+                         !field.second.bool_value()))
+      continue;
     if (parameter == parameters.end()) return Unknown(name, parameters);
     if (field.second.has_null_value()) continue;
     const std::optional<Value> value = Convert(field.second, parameter->type);

@@ -96,13 +96,15 @@ Text WaitUpTo(const ToolUse& use, absl::Duration most) {
                       use.call.member()->processes().Find(use.arguments.Text("name")));
   const std::string wanted = use.arguments.Text("wait_for");
   for (const absl::Time end = absl::Now() + most;;) {
-    GB_ASSIGN_OR_RETURN(
-        const v1::WaitProcessResponse waited,
-        process->Wait(wanted, std::min(kProgressInterval, end - absl::Now()), use.call.deadline()));
+    GB_ASSIGN_OR_RETURN(const v1::WaitProcessResponse waited,
+                        process->Wait(wanted, std::min(kProgressInterval, end - absl::Now()),
+                                      use.call.deadline(), true));
     if (waited.output_seen() || !waited.process().running() || absl::Now() >= end) {
       GB_ASSIGN_OR_RETURN(const std::string text, Output(use));
       if (wanted.empty() || waited.output_seen()) return text;
-      return absl::StrCat(text, "\n(", Quoted(wanted), " has not appeared in its output)");
+      return absl::StrCat(
+          text, "\n(", Quoted(wanted),
+          " is not in its new output; a program may buffer that, as python does without -u)");
     }
     GB_RETURN_IF_ERROR(use.progress(text::RenderProcess(waited.process())));
   }
@@ -150,7 +152,7 @@ std::string DescribeBash(const Shape& shape, bool processes) {
 void AddProcessTools(const Shape& shape, const Parameter& timeout, ModelTools& tools) {
   const Parameter name = {"name", kText, "The process's name, such as web", true};
   const Parameter wait_for = {"wait_for", kText,
-                              "Return once its output has this text, such as 'Listening on'"};
+                              "Return once its new output has this text, such as 'Listening on'"};
   const Parameter patience = {"timeout", kNumber, timeout.description + " to wait. It goes on"};
   tools.push_back(
       {"process_start",

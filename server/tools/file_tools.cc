@@ -1,4 +1,8 @@
 // The tools that read, change and search files, and the one that shows the patch.
+#include <filesystem>
+
+#include "absl/strings/match.h"
+#include "backend/base/paths.h"
 #include "backend/sandbox/settings.h"
 #include "server/job/requests.h"
 #include "server/text/render.h"
@@ -14,9 +18,36 @@ using enum Parameter::Type;
 
 constexpr uint64_t kMostRows = 1000;
 
+// A model writes ~ as it would in a shell, and must not get a folder of that name.
+std::string GivenPath(const ToolUse& use, const char* name) {
+  const std::string path = use.arguments.Text(name);
+  return (path + "/").starts_with("~/") ? kHomePath + path.substr(1) : path;
+}
+
+// Compilers print paths such as src/../lib/a.h. Only for reading: behind a symlink it may be
+// another file.
+std::string PathToRead(const ToolUse& use, const char* name) {
+  const std::string path = GivenPath(use, name);
+  if (!absl::StrContains(path, "/../") || IsImagePath(path)) return path;
+  const std::string normal = std::filesystem::path(path).lexically_normal();
+  return IsImagePath(normal) ? path : normal;
+}
+
+// A leading slash only anchors a glob, so one that starts with the folder's own path would find
+// nothing.
+std::string GivenGlob(const ToolUse& use, const char* name) {
+  const std::string glob = use.arguments.Text(name);
+  std::string folder = PathToRead(use, "path");
+  if (!folder.starts_with('/'))
+    folder =
+        JoinPath(WorkspaceOf(use.call.member()->shape().settings), folder == "." ? "" : folder);
+  if (folder.ends_with('/')) folder.pop_back();
+  return glob.starts_with(folder + "/") ? glob.substr(folder.size()) : glob;
+}
+
 Text Read(const ToolUse& use) {
   auto request = use.New<v1::ReadFileRequest>();
-  request.set_path(use.arguments.Text("file_path"));
+  request.set_path(PathToRead(use, "file_path"));
   request.set_offset(use.arguments.Number("offset", 1, 1, UINT64_MAX));
   request.set_limit(use.arguments.Number("limit", 200, 1, UINT64_MAX));
   std::string text;
@@ -29,14 +60,14 @@ Text Read(const ToolUse& use) {
 
 Text Write(const ToolUse& use) {
   auto request = use.New<v1::WriteFileRequest>();
-  request.set_path(use.arguments.Text("file_path"));
+  request.set_path(GivenPath(use, "file_path"));
   request.set_content(use.arguments.Text("content"));
   return TextOf(WriteFile(use.call, request, [] { return ""; }));
 }
 
 Text Edit(const ToolUse& use) {
   auto request = use.New<v1::EditFileRequest>();
-  request.set_path(use.arguments.Text("file_path"));
+  request.set_path(GivenPath(use, "file_path"));
   request.set_old_text(use.arguments.Text("old_string"));
   request.set_new_text(use.arguments.Text("new_string"));
   request.set_replace_all(use.arguments.Flag("replace_all"));
@@ -45,14 +76,14 @@ Text Edit(const ToolUse& use) {
 
 Text List(const ToolUse& use) {
   auto request = use.New<v1::ListFilesRequest>();
-  request.set_path(use.arguments.Text("path"));
+  request.set_path(PathToRead(use, "path"));
   request.set_offset(use.arguments.Number("offset", 0, 0, UINT32_MAX));
   return TextOf(ListFiles(use.call, request));
 }
 
 Text Delete(const ToolUse& use) {
   auto request = use.New<v1::DeleteFileRequest>();
-  request.set_path(use.arguments.Text("path"));
+  request.set_path(GivenPath(use, "path"));
   request.set_recursive(use.arguments.Flag("recursive"));
   return TextOf(DeleteFile(use.call, request));
 }
@@ -61,7 +92,7 @@ template <typename Request>
 Request NewSearch(const ToolUse& use, uint64_t rows) {
   auto request = use.New<Request>();
   request.set_pattern(use.arguments.Text("pattern"));
-  request.set_path(use.arguments.Text("path"));
+  request.set_path(PathToRead(use, "path"));
   request.set_limit(use.arguments.Number("head_limit", rows, 1, kMostRows));
   request.set_offset(use.arguments.Number("offset", 0, 0, UINT32_MAX));
   request.set_all_folders(use.arguments.Flag("all_folders"));
@@ -71,7 +102,7 @@ Request NewSearch(const ToolUse& use, uint64_t rows) {
 Text Search(const ToolUse& use) {
   const Arguments& given = use.arguments;
   auto request = NewSearch<v1::GrepRequest>(use, 50);
-  request.set_glob(given.Text("glob"));
+  request.set_glob(GivenGlob(use, "glob"));
   request.set_type(given.Text("type"));
   request.set_ignore_case(given.Flag("case_insensitive", true));
   request.set_multiline(given.Flag("multiline"));
@@ -86,7 +117,9 @@ Text Search(const ToolUse& use) {
 }
 
 Text Find(const ToolUse& use) {
-  return TextOf(Glob(use.call, NewSearch<v1::GlobRequest>(use, 100)));
+  auto request = NewSearch<v1::GlobRequest>(use, 100);
+  request.set_pattern(GivenGlob(use, "pattern"));
+  return TextOf(Glob(use.call, request));
 }
 
 Text Diff(const ToolUse& use) {

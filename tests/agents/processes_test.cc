@@ -86,7 +86,8 @@ TEST_CASE("A process is started, read, signalled and waited for by name", "[proc
   CHECK_THAT(Use(box, "process_start", {{"name", "a"}, {"command", "true"}}),
              StartsWith("ALREADY_EXISTS"));
   CHECK(Use(box, "process_wait", {{"name", "a"}, {"wait_for", "never"}, {"timeout", 100}}) ==
-        "a is running\n(no new output)\n('never' has not appeared in its output)");
+        "a is running\n(no new output)\n('never' is not in its new output; a program may buffer "
+        "that, as python does without -u)");
   CHECK_THAT(Use(box, "process_signal", {{"name", "a"}, {"signal", "BOGUS"}}),
              StartsWith("BAD_REQUEST"));
   Use(box, "process_signal", {{"name", "a"}});

@@ -139,6 +139,37 @@ TEST_CASE("Promise 9: tools change files and are recorded without content; diff 
   CHECK(Records(log, "write_started").size() == 5);
 }
 
+TEST_CASE("Paths and globs work as a model would write them in a shell", "[tools]") {
+  const Sandbox box(AgentDaemon().client(), {{"lib/a.js", "one\n"}, {"src/b", ""}});
+  box.Out("echo mine > ~/.rc; head -c 999 /dev/zero > blob");
+  CHECK(Use(box, "read", {{"file_path", "~/.rc"}}) == "     1 | mine");
+  CHECK_THAT(Use(box, "write", {{"file_path", "~/.rc"}, {"content", ""}}),
+             EndsWith("use a command"));
+  CHECK(Use(box, "read", {{"file_path", "/workspace/src/../lib/a.js"}}) == "     1 | one");
+  CHECK_THAT(Use(box, "read", {{"file_path", "src/../../etc/passwd"}}), StartsWith("PATH_OUTSIDE"));
+  CHECK(Use(box, "glob", {{"pattern", "/workspace/**/*.js"}}) == "lib/a.js");
+  CHECK(Use(box, "grep", {{"pattern", "one"}, {"glob", "/workspace/lib/*"}, {"-n", true}}) ==
+        "lib/a.js:1: one");
+  CHECK_THAT(AgentDaemon().Cli({"tool", box.id(), "diff"}).out, EndsWith("GIT binary patch\n"));
+}
+
+TEST_CASE("A slow bash call does not undo another's cd, and a wait is for new output", "[tools]") {
+  const Sandbox box(AgentDaemon().client());
+  const Subprocess slow = AgentDaemon().StartCli(
+      {"tool", box.id(), "bash",
+       R"({"command": "touch started; until [ -e go ]; do sleep .1; done"})"});
+  box.AwaitFile("started");
+  Bash(box, "cd /tmp; export KEPT=1; touch /workspace/go");
+  Must(box.Diff());  // It waits for commands.
+  CHECK(Bash(box, "echo $PWD $KEPT") == "/tmp 1");
+
+  CHECK_THAT(Use(box, "process_start",
+                 {{"name", "a"}, {"command", "echo built; sleep 600"}, {"wait_for", "built"}}),
+             EndsWith("built"));
+  CHECK_THAT(Use(box, "process_wait", {{"name", "a"}, {"wait_for", "built"}, {"timeout", 100}}),
+             Contains("'built' is not in its new output"));
+}
+
 TEST_CASE("The command line edits, lists, deletes and searches", "[tools]") {
   const Sandbox box(AgentDaemon().client(), {{"d/a", "x\n-y\nx\n"}});
   const auto cli = [&](std::vector<std::string> words) {

@@ -76,6 +76,16 @@ test("a bug is fixed through the tools, and the patch is saved on exit", async (
   await eventually(() => glovebox("list") === "");
   assert.match(fs.readFileSync(patch, "utf8"), /\+ {4}return a \+ b\n$/);
   glovebox("verify", "--repo", repo, patch);
+
+  // A client starts its servers anew, with the same arguments.
+  const first = fs.readFileSync(patch, "utf8");
+  await (await connect(t, ["--repo", repo, "--patch", patch])).client.close();
+  assert.equal(fs.readFileSync(patch, "utf8"), first);
+  const again = await connect(t, ["--repo", repo, "--patch", patch]);
+  await again.use("write", { file_path: "other", content: "second" });
+  await again.client.close();
+  assert.match(fs.readFileSync(patch, "utf8"), /\+second/);
+  assert.equal(fs.readFileSync(`${patch}.1`, "utf8"), first);
   assert.deepEqual(faults, []);
 });
 

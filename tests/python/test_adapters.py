@@ -83,12 +83,15 @@ def test_inspect(adapter, repo):
             "",
         )
         assert not (await box.exec(["id"], user="root")).success
+        assert "NUL" in (await box.exec(["echo", "a\0b"])).stderr
+        with pytest.raises(TimeoutError) as late:
+            await box.exec(["sh", "-c", "echo part; sleep 60"], timeout=1)
+        assert late.value.truncated_output == "part\n"
         for expected, attempt in (
             (FileNotFoundError, lambda: box.read_file("absent")),
             (IsADirectoryError, lambda: box.write_file("a", "")),
             (OutputLimitExceededError, lambda: box.read_file("/etc/bash.bashrc")),
             (OutputLimitExceededError, lambda: box.exec(["yes"])),
-            (TimeoutError, lambda: box.exec(["sleep", "60"], timeout=1)),
             (PermissionError, lambda: box.exec(["./add.py"])),
         ):
             with pytest.raises(expected):

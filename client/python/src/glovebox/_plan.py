@@ -1,9 +1,10 @@
 """A call, described once, so that either the blocking or the asyncio client can carry it out."""
 
+import functools
+import inspect
 import io
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import IO, Any, Generic, Literal, TypeVar
 
 from google.protobuf.message import Message
@@ -54,6 +55,15 @@ class Plan(Generic[T]):
             f"/{service.full_name}/{self.method}", response_deserializer=self.response.FromString
         )
         return method(encoded()), failures
+
+
+def describe(wrapper: Callable[..., Any], plan: Callable[..., Any]) -> None:
+    """Gives `wrapper` the plan's help and its arguments, with `self` for the session."""
+    functools.update_wrapper(wrapper, plan)
+    own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+    given = inspect.signature(plan).parameters.values()
+    shown = [own if parameter.name == "session" else parameter for parameter in given]
+    vars(wrapper)["__signature__"] = inspect.Signature(shown)
 
 
 def bad_reply(what: str) -> GloveboxError:
@@ -111,7 +121,7 @@ def chunks(content: Content) -> Iterator[bytes]:
     if isinstance(content, bytes | bytearray | memoryview):
         content = io.BytesIO(content)
     read: Callable[[int], bytes] | None = getattr(content, "read", None)
-    parts: Iterable[bytes] = iter(partial(read, CHUNK_BYTES), b"") if read else content
+    parts: Iterable[bytes] = iter(functools.partial(read, CHUNK_BYTES), b"") if read else content
     for part in parts:
         if isinstance(part, str):
             raise TypeError("the content must be bytes; open a file with 'rb'")

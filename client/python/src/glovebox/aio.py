@@ -8,7 +8,6 @@ Cancelling a call kills its command. A session belongs to the event loop that ma
 
 import asyncio
 import contextlib
-import functools
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -16,7 +15,7 @@ import grpc
 
 from . import _blocking, _commands, _control, _files, _program
 from ._endpoint import AnyPath, Endpoint
-from ._plan import Output, Plan
+from ._plan import Output, Plan, describe
 from .v1.sessions_pb2 import CreateSessionResponse
 from .v1.tools_pb2 import ExecResponse
 
@@ -54,7 +53,7 @@ def _method(
     async def method(self: "Session", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._carry_out(plan(self.id, *args, **kwargs))
 
-    functools.update_wrapper(method, plan)
+    describe(method, plan)
     return method
 
 
@@ -64,7 +63,7 @@ def _streaming(
     def method(self: "Session", /, *args: P.args, **kwargs: P.kwargs) -> Command:
         return Command(self, plan(self.id, *args, **kwargs))
 
-    functools.update_wrapper(method, plan)
+    describe(method, plan)
     return method
 
 
@@ -179,7 +178,7 @@ def _function(
     async def function(*args: P.args, **kwargs: P.kwargs) -> T:
         return then(await _run(plan(*args, **kwargs)))
 
-    functools.update_wrapper(function, plan)
+    describe(function, plan)
     return function
 
 

@@ -1,6 +1,5 @@
 """The blocking client. A session may be used from several threads."""
 
-import functools
 import subprocess
 from collections.abc import Callable, Iterator
 from typing import Concatenate, ParamSpec, TypeVar
@@ -9,7 +8,7 @@ import grpc
 
 from . import _blocking, _commands, _control, _files, _program
 from ._endpoint import AnyPath, Endpoint
-from ._plan import Output, Plan
+from ._plan import Output, Plan, describe
 from .v1.sessions_pb2 import CreateSessionResponse
 from .v1.tools_pb2 import ExecResponse
 
@@ -43,7 +42,7 @@ def _method(plan: Callable[Concatenate[str, P], Plan[T]]) -> Callable[Concatenat
     def method(self: "Session", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._carry_out(plan(self.id, *args, **kwargs))
 
-    functools.update_wrapper(method, plan)
+    describe(method, plan)
     return method
 
 
@@ -53,7 +52,7 @@ def _streaming(
     def method(self: "Session", /, *args: P.args, **kwargs: P.kwargs) -> Command:
         return Command(self, plan(self.id, *args, **kwargs))
 
-    functools.update_wrapper(method, plan)
+    describe(method, plan)
     return method
 
 
@@ -145,7 +144,7 @@ def _function(plan: Callable[P, _program.Invocation[S]], then: Callable[[S], T])
     def function(*args: P.args, **kwargs: P.kwargs) -> T:
         return then(_run(plan(*args, **kwargs)))
 
-    functools.update_wrapper(function, plan)
+    describe(function, plan)
     return function
 
 

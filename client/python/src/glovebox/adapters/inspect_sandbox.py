@@ -85,12 +85,17 @@ class GloveboxSandbox(SandboxEnvironment):
             cmd, env=env, stdin=input, timeout=timeout, max_output=limits.MAX_EXEC_OUTPUT_SIZE
         )
         parts: dict[str, list[bytes]] = {"stdout": [], "stderr": []}
-        async for output in command:
-            parts[output.stream].append(output.data)
+        try:
+            async for output in command:
+                parts[output.stream].append(output.data)
+        except (errors.BadRequestError, errors.TooBusyError) as refusal:  # A model can mend these.
+            return ExecResult(False, 126, "", f"{refusal.message}\n")
         stdout, stderr = (b"".join(part).decode(errors="replace") for part in parts.values())
         result = command.result
         if result.outcome == OUTCOME_TIMED_OUT:
-            raise TimeoutError(f"the command timed out, after this output: {stdout[-1000:]!r}")
+            late = TimeoutError("the command timed out")
+            vars(late)["truncated_output"] = stdout + stderr  # Inspect shows the model this.
+            raise late
         if result.outcome == OUTCOME_OUTPUT_LIMIT:
             raise OutputLimitExceededError(limits.MAX_EXEC_OUTPUT_SIZE_STR, stdout + stderr)
         if result.exit_code == 126 and stderr.startswith("glovebox: cannot run"):

@@ -47,8 +47,9 @@ def _trouble(result: ExecResponse, timeout: float) -> str:
 
 
 def _save(session: glovebox.Session, path: str | None) -> None:
-    if path:
-        Path(path).write_bytes(session.diff().patch)
+    # An empty patch is not worth an earlier run's.
+    if path and ((patch := session.diff().patch) or not Path(path).exists()):
+        Path(path).write_bytes(patch)
 
 
 def _leave(session: glovebox.Session, path: str | None) -> None:
