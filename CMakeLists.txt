@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(glovebox VERSION 0.1.0 LANGUAGES C CXX)
 
+option(GLOVEBOX_PROGRAMS "Build the programs, and not just the client library" ${PROJECT_IS_TOP_LEVEL})
 option(GLOVEBOX_TESTS "Build the tests and the benchmark" OFF)
 option(GLOVEBOX_WERROR "Treat compiler warnings as errors" OFF)
 set(GLOVEBOX_SANITIZE "" CACHE STRING "Sanitizers for the daemon and the reaper, as for -fsanitize=")
@@ -27,10 +28,15 @@ set(GLOVEBOX_GUEST_DIR ${PROJECT_BINARY_DIR}/libexec/glovebox)
 include(third_party/dependencies.cmake)
 
 add_library(gb_options INTERFACE)
-target_include_directories(gb_options INTERFACE ${PROJECT_SOURCE_DIR})
-target_compile_options(gb_options INTERFACE
-  -Wall -Wextra -fstack-protector-strong $<$<BOOL:${GLOVEBOX_WERROR}>:-Werror>)
-target_link_options(gb_options INTERFACE LINKER:--as-needed LINKER:-z,relro,-z,now)
+target_compile_features(gb_options INTERFACE cxx_std_20)
+target_include_directories(gb_options INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}> $<INSTALL_INTERFACE:include/glovebox>)
+if(PROJECT_IS_TOP_LEVEL)
+  target_compile_options(gb_options INTERFACE
+    "$<BUILD_INTERFACE:-Wall;-Wextra;-fstack-protector-strong;$<$<BOOL:${GLOVEBOX_WERROR}>:-Werror>>")
+  target_link_options(gb_options INTERFACE
+    "$<BUILD_INTERFACE:LINKER:--as-needed;LINKER:-z,relro,-z,now>")
+endif()
 
 # gb_library(NAME SOURCES file... [DEPS target...])
 function(gb_library name)
@@ -41,9 +47,14 @@ endfunction()
 
 add_subdirectory(proto)
 add_subdirectory(backend)
-add_subdirectory(server)
 add_subdirectory(client)
-add_custom_target(programs DEPENDS glovebox gloveboxd glovebox-reaper glovebox-init toolbox-image)
+if(NOT GLOVEBOX_PROGRAMS)
+  return()
+endif()
+add_subdirectory(server)
+add_subdirectory(deploy/debian)
+add_custom_target(programs DEPENDS glovebox gloveboxd glovebox-reaper glovebox-init
+  glovebox-runsc toolbox-image)
 
 if(GLOVEBOX_TESTS)
   enable_testing()

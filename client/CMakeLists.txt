@@ -1,7 +1,6 @@
 gb_library(gb_client
   SOURCES lib/client.cc lib/connection.cc lib/lease_keeper.cc lib/provisioning.cc lib/tools.cc
   DEPS gb_base gb_services)
-gb_library(gb_mcp SOURCES mcp/patch_file.cc mcp/server.cc DEPS gb_client nlohmann_json::nlohmann_json)
 gb_library(gb_timeline SOURCES source/timeline.cc
   DEPS gb_base absl::str_format nlohmann_json::nlohmann_json)
 gb_library(gb_source
@@ -9,27 +8,61 @@ gb_library(gb_source
           source/image_archive.cc source/local_source.cc source/verify.cc
   DEPS gb_client gb_repo gb_timeline)
 
+gb_library(gb_worker
+  SOURCES worker/boot_disk.cc worker/image_disks.cc worker/keys.cc worker/local.cc worker/nomad.cc
+          worker/nomad_api.cc worker/qemu.cc worker/serving.cc worker/spares.cc worker/vm_folder.cc
+  DEPS gb_source CURL::libcurl)
+
+foreach(name client source worker)
+  add_library(glovebox::${name} ALIAS gb_${name})
+  set_target_properties(gb_${name} PROPERTIES EXPORT_NAME ${name})
+endforeach()
+if(NOT GLOVEBOX_PROGRAMS)
+  return()
+endif()
+
+gb_library(gb_mcp SOURCES mcp/patch_file.cc mcp/server.cc DEPS gb_client nlohmann_json::nlohmann_json)
 gb_library(gb_squid
   SOURCES proxy/policy.cc proxy/sockets.cc proxy/squid.cc proxy/squid_format.cc proxy/tls_uplink.cc
   DEPS gb_base gb_messages OpenSSL::SSL)
-gb_library(gb_proxy SOURCES proxy/tunnel.cc DEPS gb_client gb_squid)
+gb_library(gb_proxy SOURCES proxy/squid_tunnel.cc proxy/tunnel.cc DEPS gb_client gb_squid)
+gb_library(gb_llm_rules SOURCES llm/config.cc llm/ledger.cc llm/meter.cc llm/screen.cc
+  DEPS gb_toml nlohmann_json::nlohmann_json)
+gb_library(gb_llm SOURCES llm/agent.cc llm/exchange.cc llm/proxy.cc llm/upstream.cc
+  DEPS gb_llm_rules gb_proxy CURL::libcurl PkgConfig::MICROHTTPD)
 gb_library(gb_provision
   SOURCES provision/provision.cc provision/recipe.cc provision/snapshot_files.cc
           provision/snapshot_key.cc
   DEPS gb_proxy gb_source gb_toml)
 
-gb_library(gb_worker
-  SOURCES worker/boot_disk.cc worker/image_disks.cc worker/keys.cc worker/local.cc worker/qemu.cc
-          worker/vm_folder.cc
-  DEPS gb_source)
+gb_library(gb_batch SOURCES batch/attempt.cc batch/job_list.cc batch/results.cc batch/runner.cc
+  DEPS gb_worker)
 
 gb_library(gb_escape_filter SOURCES cli/escape_filter.cc DEPS gb_base)
-add_executable(glovebox cli/agent_commands.cc cli/artifact_commands.cc cli/audit_commands.cc
-  cli/daemon_commands.cc cli/file_commands.cc cli/flags.cc cli/image_commands.cc cli/interrupts.cc
-  cli/invocation.cc cli/job_commands.cc cli/main.cc cli/patch_commands.cc cli/process_commands.cc
-  cli/provision_commands.cc cli/session_commands.cc cli/shell_command.cc cli/terminal.cc
-  cli/worker_commands.cc cli/workspace_commands.cc)
-target_link_libraries(glovebox PRIVATE gb_escape_filter gb_mcp gb_provision gb_worker
-  absl::str_format CLI11::CLI11)
+gb_library(gb_cli
+  SOURCES cli/command_flags.cc cli/dispatch.cc cli/exec_commands.cc cli/file_commands.cc
+          cli/invocation.cc cli/terminal.cc
+  DEPS gb_client CLI11::CLI11)
+
+add_executable(glovebox-client cli/agent_commands.cc cli/artifact_commands.cc cli/audit_commands.cc
+  cli/batch_command.cc cli/bot_commands.cc cli/daemon_commands.cc cli/flags.cc cli/image_commands.cc cli/interrupts.cc
+  cli/job_commands.cc cli/main.cc cli/patch_commands.cc cli/process_commands.cc
+  cli/provision_commands.cc cli/session_commands.cc cli/shell_command.cc cli/worker_commands.cc
+  cli/worker_flags.cc cli/workspace_commands.cc)
+target_link_libraries(glovebox-client PRIVATE gb_batch gb_cli gb_escape_filter gb_llm gb_mcp
+  gb_provision absl::str_format)
+set_target_properties(glovebox-client PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec)
+
+add_executable(glovebox cli/front.cc)
+add_dependencies(glovebox gb_cli glovebox-client)
+# By file, not by target, which would bring a hundred shared libraries along.
+target_include_directories(glovebox SYSTEM PRIVATE ${GLOVEBOX_GENERATED})
+foreach(library gb_cli gb_client gb_services gb_messages gb_base)
+  target_link_libraries(glovebox PRIVATE $<TARGET_FILE:${library}>)
+endforeach()
+target_link_libraries(glovebox PRIVATE gb_options -Wl,--gc-sections -static-libstdc++
+  -Wl,--start-group ${FRONT_LIBRARIES} -Wl,--end-group)
+
 set_property(SOURCE cli/agent_commands.cc cli/main.cc
   PROPERTY COMPILE_DEFINITIONS GLOVEBOX_VERSION="${PROJECT_VERSION}")

@@ -21,12 +21,13 @@ function(gb_proto_library name)
       COMMENT "Generating ${proto}")
     target_sources(${name} PRIVATE ${outputs})
   endforeach()
-  target_include_directories(${name} SYSTEM PUBLIC ${GLOVEBOX_GENERATED})
+  target_include_directories(${name} SYSTEM PUBLIC $<BUILD_INTERFACE:${GLOVEBOX_GENERATED}>)
   target_link_libraries(${name} PUBLIC ${ARG_DEPS})
 endfunction()
 
 gb_proto_library(gb_messages ROOT ${CMAKE_CURRENT_SOURCE_DIR}
-  PROTOS glovebox/v1/files glovebox/v1/images glovebox/v1/jobs glovebox/v1/model_tools
+  PROTOS glovebox/v1/agents
+         glovebox/v1/files glovebox/v1/images glovebox/v1/jobs glovebox/v1/model_tools
          glovebox/v1/processes glovebox/v1/provisioning glovebox/v1/sessions glovebox/v1/tools
          glovebox/v1/workspace
   DEPS protobuf::libprotobuf)

@@ -4,3 +4,6 @@ lint:
     - STANDARD
     - COMMENT_RPC
     - COMMENT_SERVICE
+breaking:
+  use:
+    - FILE

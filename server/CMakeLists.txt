@@ -6,17 +6,21 @@ gb_proto_library(gb_state_messages ROOT ${PROJECT_SOURCE_DIR} PROTOS server/stat
   DEPS gb_messages)
 gb_library(gb_state SOURCES state/file.cc state/folder.cc
   DEPS gb_sandbox gb_state_messages spdlog::spdlog)
+gb_library(gb_watch SOURCES watch/log.cc watch/metrics.cc
+  DEPS gb_audit gb_messages ${PROMETHEUS_PULL} ${PROMETHEUS_CORE})
 gb_library(gb_job
-  SOURCES job/admission.cc job/call.cc job/catalogue.cc job/commands.cc job/job.cc job/jobs.cc
+  SOURCES job/admission.cc job/agent_line.cc job/agents.cc job/standby.cc
+          job/call.cc job/catalogue.cc job/commands.cc job/job.cc job/jobs.cc
           job/kept_runs.cc job/member.cc job/processes.cc job/requests.cc job/resume.cc
           job/sources.cc job/stage.cc job/tunnel.cc job/uploads.cc job/worker.cc
-  DEPS gb_audit gb_state)
+  DEPS gb_state gb_watch)
 gb_library(gb_tools
   SOURCES tools/arguments.cc tools/command_tools.cc tools/file_tools.cc tools/files.cc
           tools/model_tools.cc tools/processes.cc
   DEPS gb_job gb_text)
 gb_library(gb_rpc
-  SOURCES rpc/calls.cc rpc/open_calls.cc rpc/provisioning_calls.cc rpc/session_service.cc
+  SOURCES rpc/agent_calls.cc
+          rpc/calls.cc rpc/open_calls.cc rpc/provisioning_calls.cc rpc/session_service.cc
           rpc/tool_service.cc
   DEPS gb_tools gb_services)
 

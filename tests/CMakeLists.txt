@@ -1,4 +1,4 @@
-find_package(Catch2 2 REQUIRED)
+find_package(Catch2 REQUIRED)
 
 # Optimising tests would double the time to build them.
 add_compile_options(-O0)
@@ -23,14 +23,16 @@ add_dependencies(gb_test_daemon programs)
 
 add_executable(print_path integration/print_path.cc)
 target_link_libraries(print_path PRIVATE gb_options -static)
-add_executable(integration_tests integration/audit_test.cc integration/cli_test.cc
+add_executable(integration_tests integration/agent_test.cc integration/audit_test.cc integration/cli_test.cc
   integration/commands_test.cc integration/concurrency_test.cc integration/confinement_test.cc
   integration/daemon_test.cc integration/gates_test.cc integration/jobs_test.cc
   integration/recovery_test.cc integration/results_test.cc integration/retries_test.cc
-  integration/workspace_test.cc)
-target_link_libraries(integration_tests PRIVATE gb_test_main gb_test_daemon gb_docker)
+  integration/runtimes_test.cc integration/watch_test.cc integration/workspace_test.cc)
+target_link_libraries(integration_tests PRIVATE gb_test_main gb_test_daemon gb_docker gb_squid)
 add_dependencies(integration_tests print_path)
 add_test(NAME integration COMMAND integration_tests --min-duration 5)
+add_test(NAME gvisor COMMAND integration_tests --min-duration 5)
+set_tests_properties(gvisor PROPERTIES ENVIRONMENT GLOVEBOX_TEST_RUNTIME=gvisor)
 add_test(NAME threads COMMAND integration_tests --min-duration 5 [concurrency])
 
 gb_library(gb_test_world SOURCES projects/world.cc DEPS gb_test_daemon)
@@ -51,16 +53,33 @@ add_executable(soak_test faults/soak_test.cc)
 target_link_libraries(soak_test PRIVATE gb_test_main gb_test_daemon)
 add_test(NAME soak COMMAND soak_test)
 
-add_executable(benchmarks bench/large_tree.cc bench/latency.cc bench/provisioning.cc)
-target_link_libraries(benchmarks PRIVATE gb_test_main gb_test_world absl::str_format)
+add_executable(benchmarks bench/commands.cc bench/figures.cc bench/idle.cc bench/plain_docker.cc
+  bench/provisioning.cc bench/trees.cc)
+target_link_libraries(benchmarks PRIVATE gb_test_main gb_test_world)
 add_test(NAME bench COMMAND benchmarks)
 
 add_test(NAME demo COMMAND ${PROJECT_SOURCE_DIR}/dev demo)
 
 # In this order: the launcher's tests need no running worker, and worker_test.cc ends it.
-add_executable(vm_tests vm/guest.cc vm/launcher_test.cc vm/isolation_test.cc vm/worker_test.cc)
+add_executable(vm_tests vm/guest.cc vm/launcher_test.cc vm/bot_test.cc vm/isolation_test.cc
+  vm/gvisor_test.cc vm/worker_test.cc)
 target_link_libraries(vm_tests PRIVATE gb_test_main gb_test_sandbox gb_worker)
 add_dependencies(vm_tests programs)
 add_test(NAME vm COMMAND vm_tests --min-duration 5)
 add_test(NAME demo-vm COMMAND ${PROJECT_SOURCE_DIR}/dev demo --vm)
-set_tests_properties(vm demo-vm faults soak PROPERTIES TIMEOUT 5400)
+
+foreach(suite install debian13 fleet)
+  set(alone)
+  if(suite STREQUAL fleet)
+    set(alone unshare --net)
+  endif()
+  add_test(NAME ${suite} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND ${alone} ${PYTHON} -B
+    -m pytest -x -s --tb=short -p no:cacheprovider tests/deploy/test_${suite}.py)
+  set_tests_properties(${suite} PROPERTIES TIMEOUT 5400
+    ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${PROJECT_BINARY_DIR}/bin)
+endforeach()
+# The suite `install` builds it as an outside project. Here it is only compiled, and so linted.
+add_library(outside_target OBJECT deploy/outside/main.cc)
+target_link_libraries(outside_target PRIVATE glovebox::source)
+
+set_tests_properties(bench gvisor vm demo-vm faults soak PROPERTIES TIMEOUT 5400)

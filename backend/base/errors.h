@@ -46,6 +46,7 @@ namespace glovebox {
   X(kNotSealed, "SESSION_NOT_SEALED", kFailedPrecondition)               \
   X(kProvisioningFailed, "PROVISIONING_FAILED", kFailedPrecondition)     \
   X(kQuarantined, "QUARANTINED", kFailedPrecondition)                    \
+  X(kRuntimeRefused, "RUNTIME_REFUSED", kFailedPrecondition)             \
   X(kImageNotPinned, "IMAGE_NOT_PINNED", kFailedPrecondition)            \
   X(kImageNotPresent, "IMAGE_NOT_PRESENT", kFailedPrecondition)          \
   X(kImageRefused, "IMAGE_REFUSED", kFailedPrecondition)                 \

@@ -18,6 +18,8 @@ namespace glovebox {
 inline constexpr uint32_t kSegmentWindowBytes = 256 * 1024;
 // For one command. Further ones wait to be accepted.
 inline constexpr size_t kMostConnections = 64;
+// Connections to the agent's socket have ids above this, and those to a proxy below.
+inline constexpr uint64_t kFirstSocketConnection = uint64_t{1} << 62U;
 
 struct Segment {
   enum class Kind : uint8_t { kOpen = 1, kData, kCredit, kEnd, kReset };

@@ -22,6 +22,8 @@ inline constexpr char kInitPath[] = "/.glovebox/glovebox-init";
 inline constexpr int kSandboxUid = 65532;
 // On a proxied command's loopback.
 inline constexpr uint16_t kProxyPort = 3128;
+// In an agent's container.
+inline constexpr char kAgentSocketPath[] = "/run/glovebox.sock";
 
 // Where that container has the session's copies of the image's writable folders.
 inline constexpr int kMostCopies = 8;

@@ -8,7 +8,8 @@
 
 namespace glovebox {
 
-absl::StatusOr<toml::table> ParseToml(absl::string_view text, const std::string& file_name) {
+absl::StatusOr<toml::table> ParseToml(absl::string_view text, const std::string& file_name,
+                                      bool secret) {
   if (absl::StartsWith(text, "\xFF\xFE") || absl::StartsWith(text, "\xFE\xFF"))
     return Error(Reason::kBadConfig, Printable(file_name),
                  ":1: the file is UTF-16; save it as UTF-8");
@@ -17,7 +18,8 @@ absl::StatusOr<toml::table> ParseToml(absl::string_view text, const std::string&
     parsed = toml::parse(std::string_view(text.data(), text.size()));
   } catch (const toml::parse_error& error) {
     return Error(Reason::kBadConfig, Printable(file_name), ":", error.source().begin.line,
-                 ": this is not valid TOML: ", Printable(error.what()));
+                 ": this is not valid TOML: ",
+                 secret ? "check its quotes and brackets" : Printable(error.what()));
   }
   absl::Status status;
   Table root(&parsed, "", file_name, status);

@@ -14,8 +14,9 @@
 
 namespace glovebox {
 
-// Also refuses any `version` but 1.
-absl::StatusOr<toml::table> ParseToml(absl::string_view text, const std::string& file_name);
+// Also refuses any `version` but 1. With `secret`, an error quotes nothing of the text.
+absl::StatusOr<toml::table> ParseToml(absl::string_view text, const std::string& file_name,
+                                      bool secret = false);
 
 // Reads one table. The first fault is kept in `status`, and later reads go on harmlessly.
 class Table {

@@ -41,6 +41,9 @@ wire::Command ToWire(const Command& command, bool own_cgroup, absl::Duration sto
   message.set_proxied(command.proxied);
   message.set_one_stream(command.one_stream);
   message.set_outlasts_first(command.outlasts_first);
+  message.set_agent(command.agent.has_value());
+  if (command.agent)
+    message.mutable_files()->insert(command.agent->files.begin(), command.agent->files.end());
   if (command.terminal) *message.mutable_terminal() = ToWire(*command.terminal);
   if (command.log_path.empty()) return message;
   wire::Log& log = *message.mutable_log();
@@ -88,7 +91,10 @@ absl::StatusOr<std::unique_ptr<Container>> CommandRun::AwaitTurn(absl::Duration 
   absl::Status status = workspace.Acquire(use(), turn);
   if (status.ok()) {
     status = observer_->Admit(turn);
-    absl::StatusOr<std::unique_ptr<Container>> container = status.ok() ? pool.Take(turn) : status;
+    bool was_waiting = false;
+    absl::StatusOr<std::unique_ptr<Container>> container =
+        status.ok() ? pool.Take(turn, was_waiting) : status;
+    if (container.ok()) observer_->Placed(was_waiting);
     if (container.ok() && !cancelled_) return container;
     status = container.ok() ? Error(Reason::kCancelled, "cancelled") : container.status();
     if (container.ok()) pool.Retire(*std::move(container));
@@ -99,35 +105,60 @@ absl::StatusOr<std::unique_ptr<Container>> CommandRun::AwaitTurn(absl::Duration 
                ": ", status.message(), "; try again later, or raise the limit `queue_wait`");
 }
 
+void CommandRun::FinishUnstarted(const absl::Status& why) {
+  stop_reason_ = v1::OUTCOME_CANCELLED;
+  Finish(absl::IsCancelled(why) ? Result(StoppedAfter(absl::ZeroDuration())) : why);
+}
+
+absl::StatusOr<v1::ExecResponse> CommandRun::RunIn(std::unique_ptr<Container>& container,
+                                                   Launcher& launcher) {
+  observer_->Starting();
+  const absl::Time start = absl::Now();
+  std::optional<Scope>& scope = container->scope;
+  if (scope) scope->StartMeter();
+  absl::StatusOr<wire::End> end = Converse(*container, launcher.options().stop_grace);
+  const bool out_of_memory = scope && scope->OutOfMemory();
+  wire::End killed = StoppedAfter(absl::Now() - start);
+  if (scope) scope->Report(end.ok() ? *end : killed);
+  if (end.ok()) return Result(*end);
+  // With no end frame, only the engine's word shows that the command is dead.
+  GB_RETURN_IF_ERROR(launcher.Remove(std::move(container)));
+  if (stop_reason_ != v1::OUTCOME_UNSPECIFIED) return Result(killed);
+  if (!out_of_memory) return end.status();
+  killed.set_stopped(false);
+  killed.set_wait_status(SIGKILL);
+  return Result(killed);
+}
+
+// It touches no file of the session's, so it takes no turn.
+void CommandRun::DriveAgent(Launcher& launcher) {
+  if (!wakeup_.valid())
+    return FinishUnstarted(Error(Reason::kTooBusy, "the daemon is out of descriptors"));
+  const absl::Duration most = launcher.options().limits.Time(Bound::kQueueWait);
+  const absl::Status admitted =
+      observer_->Admit(Deadline(absl::Now() + most, [this] { return cancelled_.load(); }));
+  absl::StatusOr<std::unique_ptr<Container>> container =
+      admitted.ok() ? launcher.LaunchAgent(*command_.agent) : admitted;
+  if (!container.ok()) return FinishUnstarted(container.status());
+  absl::StatusOr<v1::ExecResponse> result = RunIn(*container, launcher);
+  if (*container)
+    launcher.Remove(*std::move(container)).IgnoreError();  // The ledger hears of a failure.
+  Finish(std::move(result));
+}
+
 void CommandRun::Drive(Launcher& launcher, Pool& pool, WorkspaceLock& workspace) {
+  if (command_.agent) return DriveAgent(launcher);
   absl::StatusOr<std::unique_ptr<Container>> container =
       AwaitTurn(launcher.options().limits.Time(Bound::kQueueWait), pool, workspace);
-  if (!container.ok()) {
-    stop_reason_ = v1::OUTCOME_CANCELLED;
-    const absl::Status& why = container.status();
-    return Finish(absl::IsCancelled(why) ? Result(StoppedAfter(absl::ZeroDuration())) : why);
-  }
-
+  if (!container.ok()) return FinishUnstarted(container.status());
   if (command_.background) {
     const std::lock_guard lock(mutex_);
     live_ = true;
     workspace.Release(use());
   }
-  observer_->Starting();
-  const absl::Time start = absl::Now();
-  absl::StatusOr<wire::End> end = Converse(**container, launcher.options().stop_grace);
-  if (!end.ok()) {
-    // With no end frame, only the engine's word shows that the command is dead.
-    const absl::Status removal = launcher.Remove(*std::move(container));
-    if (!removal.ok()) {
-      end = removal;
-    } else if (stop_reason_ != v1::OUTCOME_UNSPECIFIED) {
-      end = StoppedAfter(absl::Now() - start);
-    }
-    container = nullptr;
-  }
+  absl::StatusOr<v1::ExecResponse> result = RunIn(*container, launcher);
   if (!command_.background) workspace.Release(use());
-  Finish(end.ok() ? Result(*end) : end.status());
+  Finish(std::move(result));
   if (*container) {
     // The engine's work on the next container would compete with the answer for the CPU.
     absl::SleepFor(absl::Milliseconds(2));
@@ -161,10 +192,15 @@ absl::StatusOr<wire::End> CommandRun::Converse(Container& container, absl::Durat
       continue;
     }
     const auto events = static_cast<int16_t>(POLLIN | (channel.has_queued() ? POLLOUT : 0));
-    std::array<pollfd, 2> fds = {{{channel.fd(), events, 0}, {wakeup_.get(), POLLIN, 0}}};
+    std::array<pollfd, 3> fds = {{{channel.fd(), events, 0},
+                                  {wakeup_.get(), POLLIN, 0},
+                                  {container.scope ? container.scope->events() : -1, POLLPRI, 0}}};
     const absl::Time until = stop_reason_ == v1::OUTCOME_UNSPECIFIED ? time_limit : give_up_;
     poll(fds.data(), fds.size(), PollTimeout(until - absl::Now()));
     if (eventfd_t ignored = 0; fds[1].revents != 0) eventfd_read(wakeup_.get(), &ignored);
+    // The host kills some part of that kernel, not one of its processes, so all of it goes.
+    if (fds[2].revents != 0 && container.scope->OutOfMemory())
+      return Error(Reason::kContainerFailed, "it ran out of memory");
   }
 }
 
@@ -228,7 +264,7 @@ absl::Status CommandRun::Accept(wire::Frame frame) {
     changed_.notify_all();
     return absl::OkStatus();
   }
-  if (frame.type == FrameType::kSegment && command_.proxied) {
+  if (frame.type == FrameType::kSegment && (command_.proxied || command_.agent)) {
     std::optional<Segment> segment = DecodeSegment(frame.payload);
     if (!segment) return Nonsense();
     observer_->Relay(*std::move(segment));

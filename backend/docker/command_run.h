@@ -43,6 +43,10 @@ class CommandRun : public Run {
   // Waits for the command's turn. After OK, the workspace is to be released.
   absl::StatusOr<std::unique_ptr<Container>> AwaitTurn(absl::Duration most, Pool& pool,
                                                        WorkspaceLock& workspace);
+  void DriveAgent(Launcher& launcher);
+  // Returns once the command is dead. If that took removing the container, it is then null.
+  absl::StatusOr<v1::ExecResponse> RunIn(std::unique_ptr<Container>& container, Launcher& launcher);
+  void FinishUnstarted(const absl::Status& why);
   absl::StatusOr<wire::End> Converse(Container& container, absl::Duration stop_grace);
   // Queues what there is to send. Returns the stdin among it.
   std::string Exchange(Channel& channel, absl::Time time_limit, absl::Duration stop_grace);

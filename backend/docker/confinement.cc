@@ -4,11 +4,13 @@
 
 #include <filesystem>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "backend/base/paths.h"
 #include "backend/base/units.h"
+#include "backend/docker/runtimes.h"
 #include "backend/wire/frames.h"
 
 namespace glovebox::docker {
@@ -24,11 +26,12 @@ bool AboutEqual(uint64_t seen, uint64_t wanted) {
   return std::max(seen, wanted) - std::min(seen, wanted) < static_cast<uint64_t>(getpagesize());
 }
 
-Finding JudgeLimits(const wire::Confinement& seen, const v1::Resources& wanted) {
+Finding JudgeLimits(const wire::Confinement& seen, const v1::Resources& wanted,
+                    const Runtime& runtime) {
   uint64_t memory = 0;
   const bool passed = absl::SimpleAtoi(seen.memory_max(), &memory) &&
                       AboutEqual(memory, wanted.memory_bytes()) && seen.swap_max() == "0" &&
-                      seen.pids_max() == absl::StrCat(wanted.pids()) &&
+                      seen.pids_max() == absl::StrCat(HostTasks(runtime, wanted.pids())) &&
                       seen.cpu_max() == absl::StrCat(CpuQuotaMicros(wanted), " ", kCpuPeriodMicros);
   const auto shown = [](const std::string& value) { return value.empty() ? "absent" : value; };
   return {"container-limits", passed,
@@ -48,7 +51,9 @@ std::vector<Finding> JudgeConfinement(const wire::Confinement& seen, const Conta
       absl::StrJoin(std::vector(4, RunsAsRoot(spec.role) ? 0 : kSandboxUid), "\t");
   const bool set_up = spec.role == Role::kSetUp;
   const uint64_t shm = options.shared_memory ? options.limits.Get(Bound::kShm) : 0;
-  return {
+  const Runtime& runtime = RuntimeNamed(spec.runtime);
+  const bool has_tmp = HasVolumes(spec.role) || spec.role == Role::kAgent;
+  std::vector<Finding> findings = {
       {"container-protocol", seen.protocol() == wire::kProtocol,
        absl::StrCat("version ", seen.protocol()), "install the guest programs of this same build"},
       {"container-user", seen.uids() == ids && seen.gids() == ids,
@@ -65,9 +70,11 @@ std::vector<Finding> JudgeConfinement(const wire::Confinement& seen, const Conta
        seen.root_read_only() ? "read-only" : "writable", fix},
       {"container-pid-namespace", seen.pid() == 1, absl::StrCat("init is process ", seen.pid()),
        fix},
-      {"container-ipc-namespace", IsPrivate(seen.ipc_namespace(), "/proc/self/ns/ipc"),
+      {"container-ipc-namespace",
+       runtime.own_kernel || IsPrivate(seen.ipc_namespace(), "/proc/self/ns/ipc"),
        seen.ipc_namespace(), fix},
-      {"container-cgroup-namespace", IsPrivate(seen.cgroup_namespace(), "/proc/self/ns/cgroup"),
+      {"container-cgroup-namespace",
+       runtime.own_kernel || IsPrivate(seen.cgroup_namespace(), "/proc/self/ns/cgroup"),
        seen.cgroup_namespace(), fix},
       {"container-network", seen.interfaces().empty(),
        seen.interfaces().empty() ? "loopback only" : absl::StrJoin(seen.interfaces(), ", "), fix,
@@ -75,13 +82,25 @@ std::vector<Finding> JudgeConfinement(const wire::Confinement& seen, const Conta
       {"container-open-files", seen.open_files() == spec.resources.open_files(),
        absl::StrCat(seen.open_files()), fix},
       {"container-tmpfs",
-       (!HasVolumes(spec.role) || AboutEqual(seen.tmp_bytes(), spec.resources.tmp_bytes())) &&
+       (!has_tmp || AboutEqual(seen.tmp_bytes(), spec.resources.tmp_bytes())) &&
            (shm == 0 || AboutEqual(seen.shm_bytes(), shm)),
-       (!HasVolumes(spec.role) ? "" : "/tmp " + FormatBytes(seen.tmp_bytes()) + ", ") +
-           "/dev/shm " + FormatBytes(seen.shm_bytes()),
+       (!has_tmp ? "" : "/tmp " + FormatBytes(seen.tmp_bytes()) + ", ") + "/dev/shm " +
+           FormatBytes(seen.shm_bytes()),
        fix},
-      JudgeLimits(seen, spec.resources),
+      JudgeLimits(seen, spec.resources, runtime),
   };
+  if (!runtime.own_kernel) return findings;
+  // gVisor gives this fixed date. That of 2022, in which `ls` fails, shows no root as read-only.
+  findings.insert(
+      findings.begin(),
+      {{"container-kernel",
+        absl::StrContains(seen.kernel(), "Sun Jan 10 15:06:54 PST 2016") && seen.root_read_only(),
+        absl::StrCat(seen.kernel(),
+                     seen.root_read_only() ? "" : ", with a root that seems writable"),
+        "give the engine this build's glovebox-runsc, with a runsc of July 2024 or later"},
+       {"container-processes", seen.most_processes() == spec.resources.pids(),
+        absl::StrCat(seen.most_processes()), fix}});
+  return findings;
 }
 
 }  // namespace glovebox::docker

@@ -4,6 +4,7 @@
 
 #include "backend/base/errors.h"
 #include "backend/docker/confinement.h"
+#include "backend/docker/runtimes.h"
 #include "backend/engine/removal.h"
 
 namespace glovebox::docker {
@@ -43,13 +44,22 @@ absl::StatusOr<std::unique_ptr<Container>> Launcher::Start(const ContainerSpec& 
       channel.Await(wire::FrameType::kHello, engine_.NewDeadline(), "a container to start"));
   wire::Confinement seen;
   if (!seen.ParseFromString(hello)) return Nonsense();
+  const bool own_kernel = RuntimeNamed(spec.runtime).own_kernel;
+  std::optional<Scope> scope;
+  if (own_kernel) {
+    seen.clear_memory_max();  // What such a kernel says of its limits binds nothing.
+    if (!spec.settable_limits.empty()) {
+      GB_ASSIGN_OR_RETURN(scope, Scope::Find(engine_, spec.name));
+    }
+    if (scope) scope->Describe(seen);
+  }
   findings = JudgeConfinement(seen, spec, options_);
   GB_RETURN_IF_ERROR(Verdict(findings, options_.waivers));
   const bool own_cgroup = std::any_of(findings.begin(), findings.end(), [](const Finding& finding) {
     return finding.waiver == Waiver::kCgroupLimits && finding.passed;
   });
-  return std::make_unique<Container>(
-      Container{spec.name, std::move(channel), own_cgroup, spec.loopback});
+  return std::make_unique<Container>(Container{
+      spec.name, std::move(channel), own_cgroup && !own_kernel, spec.loopback, std::move(scope)});
 }
 
 absl::StatusOr<std::unique_ptr<Container>> Launcher::Launch(Role role,
@@ -62,6 +72,19 @@ absl::StatusOr<std::unique_ptr<Container>> Launcher::Launch(Role role,
   if (role == Role::kCommand && shape_.shared_loopback) {
     GB_ASSIGN_OR_RETURN(spec.loopback, HoldLoopback());
   }
+  return StartOrRemove(spec, findings);
+}
+
+absl::StatusOr<std::unique_ptr<Container>> Launcher::LaunchAgent(const AgentShape& agent) {
+  if (host_.recheck) GB_RETURN_IF_ERROR(host_.recheck());
+  ContainerSpec spec = NewContainer(options_, host_, Role::kAgent, session_id_, shape_);
+  spec.image = agent.image_id;
+  spec.resources = agent.resources;
+  return StartOrRemove(spec, nullptr);
+}
+
+absl::StatusOr<std::unique_ptr<Container>> Launcher::StartOrRemove(const ContainerSpec& spec,
+                                                                   std::vector<Finding>* findings) {
   std::vector<Finding> unwanted;
   absl::StatusOr<std::unique_ptr<Container>> container =
       Start(spec, findings != nullptr ? *findings : unwanted);

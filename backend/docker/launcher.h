@@ -7,6 +7,7 @@
 
 #include "backend/docker/channel.h"
 #include "backend/docker/gates.h"
+#include "backend/docker/scope.h"
 #include "backend/docker/spec.h"
 #include "backend/sandbox/provider.h"
 
@@ -18,7 +19,8 @@ struct Container {
   std::string name;
   Channel channel;
   bool own_cgroup = false;  // Its limits were seen in its cgroup, so the figures there are its own.
-  std::string loopback = {};  // The container whose network it joined.
+  std::string loopback = {};                  // The container whose network it joined.
+  std::optional<Scope> scope = std::nullopt;  // Its cgroup, if it cannot see that itself.
 };
 
 // Starts and removes one session's containers. Thread-safe. The references must outlive it.
@@ -46,6 +48,7 @@ class Launcher {
                                                     std::vector<Finding>* findings = nullptr,
                                                     const Import& import = {});
 
+  absl::StatusOr<std::unique_ptr<Container>> LaunchAgent(const AgentShape& agent);
   // Whether a waiting container is still there, and on its session's loopback.
   bool IsFit(Container& container);
 
@@ -76,6 +79,8 @@ class Launcher {
 
   // The name of the container that holds the shared loopback, which is started if need be.
   absl::StatusOr<std::string> HoldLoopback();
+  absl::StatusOr<std::unique_ptr<Container>> StartOrRemove(const ContainerSpec& spec,
+                                                           std::vector<Finding>* findings);
   absl::StatusOr<std::unique_ptr<Container>> Start(const ContainerSpec& spec,
                                                    std::vector<Finding>& findings);
 

@@ -20,6 +20,7 @@ struct Options {
   // Holds glovebox-init, toolbox.tar and toolbox.tar.sha256.
   std::string guest_dir;
   int64_t pool_size = 2;
+  std::string runtime = "runc";         // For a session that names none.
   bool shared_memory = true;            // Whether containers have a /dev/shm.
   std::string open_network = "bridge";  // For the sessions that ask for plain egress.
   Waivers waivers;

@@ -58,8 +58,9 @@ absl::Status Pool::AwaitReady(const Deadline& deadline) {
   return AwaitLocked(lock, deadline);
 }
 
-absl::StatusOr<std::unique_ptr<Container>> Pool::Take(const Deadline& deadline) {
+absl::StatusOr<std::unique_ptr<Container>> Pool::Take(const Deadline& deadline, bool& was_waiting) {
   std::unique_lock lock(mutex_);
+  was_waiting = !ready_.empty();
   GB_RETURN_IF_ERROR(AwaitLocked(lock, deadline));
   std::unique_ptr<Container> container = std::move(ready_.front());
   ready_.pop_front();

@@ -22,7 +22,7 @@ class Pool {
   // Waits until a container is ready, or one has failed to start.
   absl::Status AwaitReady(const Deadline& deadline);
   // Likewise, and hands it over.
-  absl::StatusOr<std::unique_ptr<Container>> Take(const Deadline& deadline);
+  absl::StatusOr<std::unique_ptr<Container>> Take(const Deadline& deadline, bool& was_waiting);
   // Removes a container in the background, and replaces it.
   void Retire(std::unique_ptr<Container> container);
   // Waits for background work, and starts no more. What is left is for the caller to remove.

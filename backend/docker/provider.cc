@@ -7,6 +7,7 @@
 #include "backend/docker/guest_files.h"
 #include "backend/docker/image_tools.h"
 #include "backend/docker/images.h"
+#include "backend/docker/runtimes.h"
 #include "backend/docker/session.h"
 #include "backend/docker/storage.h"
 
@@ -48,6 +49,11 @@ class DockerProvider : public Provider {
                                      const std::string& platform) override {
     return docker::ResolveImage(engine_, options_.waivers, reference,
                                 platform.empty() ? Platform() : platform);
+  }
+
+  absl::StatusOr<std::string> ChooseRuntime(const Shape& shape) override {
+    const std::lock_guard lock(mutex_);
+    return docker::ChooseRuntime(options_, host_.runtimes, shape);
   }
 
   absl::StatusOr<Image> AddImage(const ByteSource& archive, const Deadline& deadline) override {
@@ -157,6 +163,11 @@ class DockerProvider : public Provider {
     posture_.platform = info->platform;
     posture_.cpu_count = info->cpu_count;
     host_.settable_limits = SettableLimits(*info);
+    host_.runtimes = info->runtimes;
+    posture_.runtimes = UsableRuntimes(options_, host_.runtimes);
+    if (RuntimeNamed(options_.runtime).own_kernel)
+      note("engine-runtime", docker::ChooseRuntime(options_, host_.runtimes, {}).status(),
+           options_.runtime, "");
     note_all(JudgeEngine(*info));
     note_all(JudgeStorage(info->root_folder, options_));
     GB_RETURN_IF_ERROR(verdict());  // Nothing is started on an engine that has been refused.

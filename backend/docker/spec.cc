@@ -9,6 +9,7 @@
 #include "backend/base/digest.h"
 #include "backend/base/paths.h"
 #include "backend/docker/guest_files.h"
+#include "backend/docker/runtimes.h"
 #include "backend/sandbox/settings.h"
 
 namespace glovebox::docker {
@@ -17,7 +18,7 @@ namespace {
 using nlohmann::json;
 
 const char* RoleName(Role role) {
-  constexpr std::array kNames = {"command", "files",    "store",  "import",
+  constexpr std::array kNames = {"command", "files",    "store",  "import", "agent",
                                  "probe",   "loopback", "survey", "set-up"};
   return kNames.at(static_cast<size_t>(role));
 }
@@ -125,6 +126,14 @@ json HostConfig(const Options& options, const ContainerSpec& spec) {
       {"Ulimits", json::array({ulimit("nofile", spec.resources.open_files()), ulimit("core", 0)})},
       {"Mounts", Mounts(options, spec)},
   };
+  const Runtime& runtime = RuntimeNamed(spec.runtime);
+  if (*runtime.engine_name != '\0') config["Runtime"] = runtime.engine_name;
+  if (runtime.own_kernel) config["Ulimits"].push_back(ulimit("nproc", spec.resources.pids()));
+  for (const char* path : {kTmpPath, kHomePath}) {
+    if (spec.role != Role::kAgent) break;
+    config["Tmpfs"][path] = absl::StrCat("size=", spec.resources.tmp_bytes(),
+                                         ",exec,nosuid,nodev,mode=755,uid=", kSandboxUid);
+  }
   if (!spec.loopback.empty()) config["NetworkMode"] = "container:" + spec.loopback;
   if (spec.role == Role::kSetUp)
     config["CapAdd"] = {"CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID"};
@@ -138,7 +147,7 @@ json HostConfig(const Options& options, const ContainerSpec& spec) {
     config["CpuPeriod"] = kCpuPeriodMicros;
     config["CpuQuota"] = CpuQuotaMicros(spec.resources);
   }
-  if (settable("pids")) config["PidsLimit"] = spec.resources.pids();
+  if (settable("pids")) config["PidsLimit"] = HostTasks(runtime, spec.resources.pids());
   return config;
 }
 
@@ -183,6 +192,7 @@ ContainerSpec NewContainer(const Options& options, const Host& host, Role role,
       {},
       shape.settings,
       shape.open_network && (role == Role::kCommand || role == Role::kLoopback)};
+  if (role == Role::kCommand || role == Role::kAgent) spec.runtime = shape.runtime;
   if (IsToolbox(role)) {
     // Their own, so that a session with tight limits can still be read and diffed.
     spec.resources.set_memory_bytes(

@@ -18,8 +18,9 @@ enum class Role {
   kCommand,
   kFiles,
   kStore,
-  kImport,    // A store with every volume, and perhaps a source. It lives only while it copies.
-  kProbe,     // Confined like a command, but with no volume; it only reports.
+  kImport,  // A store with every volume, and perhaps a source. It lives only while it copies.
+  kAgent,   // Confined like a command, but with an image of its own, and scratch space for volumes.
+  kProbe,   // Confined like a command, but with no volume; it only reports.
   kLoopback,  // Like a probe, but it stays, so that commands can share its network namespace.
   // These have the session's image, no volume and no network, and run as the container's root.
   kSurvey,  // Otherwise confined like a command. Also, never started, it lends the image's files.
@@ -28,7 +29,8 @@ enum class Role {
 
 inline bool RunsAsRoot(Role role) { return role == Role::kSurvey || role == Role::kSetUp; }
 inline bool HasVolumes(Role role) {
-  return role != Role::kProbe && role != Role::kLoopback && !RunsAsRoot(role);
+  return role != Role::kProbe && role != Role::kLoopback && role != Role::kAgent &&
+         !RunsAsRoot(role);
 }
 
 // What checking the gates established, and containers depend on.
@@ -37,6 +39,7 @@ struct Host {
   std::set<std::string> settable_limits;  // Of memory, swap, cpu and pids.
   // Whether the gates still hold. An engine may have been restarted with other settings.
   std::function<absl::Status()> recheck;
+  std::set<std::string> runtimes = {};  // The engine's.
 };
 
 // What a container of Role::kImport sees. At most one of the two.
@@ -56,6 +59,7 @@ struct ContainerSpec {
   v1::ImageSettings settings = {};
   bool open_network = false;
   std::string loopback = {};  // The container whose network it joins.
+  std::string runtime = {};
 };
 
 struct VolumeSpec {

@@ -145,6 +145,7 @@ absl::StatusOr<EngineInfo> Engine::Info() {
   }
   info.cpu_count = At(reply, "NCPU").get<int64_t>();
   info.root_folder = Text(At(reply, "DockerRootDir"));
+  for (const auto& [name, nothing] : TextMap(At(reply, "Runtimes"))) info.runtimes.insert(name);
   return info;
 }
 
@@ -267,6 +268,15 @@ absl::StatusOr<Attachment> Engine::Attach(const std::string& name) {
 
 absl::Status Engine::StartContainer(const std::string& name) {
   return Call({"POST", PathOf({Kind::kContainer, name}) + "/start"}, NewDeadline()).status();
+}
+
+absl::StatusOr<ContainerInfo> Engine::InspectContainer(const std::string& name) {
+  GB_ASSIGN_OR_RETURN(const HttpResponse response,
+                      Call({"GET", PathOf({Kind::kContainer, name}) + "/json"}, NewDeadline()));
+  const json reply = Parse(response.body);
+  const json& pid = At(At(reply, "State"), "Pid");
+  if (!pid.is_number_integer()) return Malformed("description of a container");
+  return ContainerInfo{Text(At(reply, "Id")), pid.get<int64_t>()};
 }
 
 absl::StatusOr<std::vector<Resource>> Engine::List(Kind kind, const Labels& labels) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,12 @@ struct EngineInfo {
   std::vector<std::string> missing_limits;  // Of memory, swap, cpu and pids.
   int64_t cpu_count = 0;
   std::string root_folder;
+  std::set<std::string> runtimes = {};
+};
+
+struct ContainerInfo {
+  std::string id;
+  int64_t pid = 0;  // Of its first process, in the engine's namespace.
 };
 
 struct ImageInfo {
@@ -92,6 +99,7 @@ class Engine {
   absl::Status CreateContainer(const std::string& name, const std::string& json);
   absl::StatusOr<Attachment> Attach(const std::string& name);
   absl::Status StartContainer(const std::string& name);
+  absl::StatusOr<ContainerInfo> InspectContainer(const std::string& name);
 
   // Those with all of `labels`, stopped containers included. An empty value matches any.
   absl::StatusOr<std::vector<Resource>> List(Kind kind, const Labels& labels);

@@ -1,11 +1,13 @@
 #include "backend/init/protect.h"
 
+#include <fcntl.h>
 #include <linux/ioprio.h>
 #include <seccomp.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include <cerrno>
+#include <csignal>
 #include <memory>
 #include <vector>
 
@@ -22,6 +24,7 @@ scmp_arg_cmp ArgumentIs(unsigned index, uint32_t value) {
 struct Denial {
   int call;
   std::vector<scmp_arg_cmp> when;
+  uint32_t error = EPERM;
 };
 
 std::vector<Denial> Denials() {
@@ -36,6 +39,17 @@ std::vector<Denial> Denials() {
   denials.push_back({SCMP_SYS(setpriority), {ArgumentIs(0, PRIO_USER)}});
   denials.push_back({SCMP_SYS(ioprio_set), {ArgumentIs(1, 1)}});
   denials.push_back({SCMP_SYS(ioprio_set), {ArgumentIs(0, IOPRIO_WHO_USER)}});
+  // Linux drops a signal to PID 1, and gVisor does not.
+  for (const int call : {SCMP_SYS(kill), SCMP_SYS(tkill), SCMP_SYS(tgkill),
+                         SCMP_SYS(rt_sigqueueinfo), SCMP_SYS(rt_tgsigqueueinfo)})
+    denials.push_back({call, {ArgumentIs(0, 1)}, 0});
+  // Init blocks all other signals, and a descriptor can be told to send it these.
+  for (const int call : {SCMP_SYS(fcntl), SCMP_SYS(fcntl64)}) {
+    for (const uint32_t signal : {SIGKILL, SIGSTOP})
+      denials.push_back({call, {ArgumentIs(1, F_SETSIG), ArgumentIs(2, signal)}});
+  }
+  // As the engine's profile does; under gVisor it cannot.
+  denials.push_back({SCMP_SYS(clone3), {}, ENOSYS});
   return denials;
 }
 
@@ -43,6 +57,9 @@ std::vector<Denial> Denials() {
 
 absl::Status ProtectInit() {
   if (prctl(PR_SET_DUMPABLE, 0) != 0) return SystemError(errno, "cannot become non-dumpable");
+  sigset_t all;
+  sigfillset(&all);
+  sigprocmask(SIG_BLOCK, &all, nullptr);
 
   const std::unique_ptr<void, void (*)(scmp_filter_ctx)> filter(seccomp_init(SCMP_ACT_ALLOW),
                                                                 seccomp_release);
@@ -56,7 +73,7 @@ absl::Status ProtectInit() {
   }
   for (const Denial& denial : Denials()) {
     if (result != 0) break;
-    result = seccomp_rule_add_array(filter.get(), SCMP_ACT_ERRNO(EPERM), denial.call,
+    result = seccomp_rule_add_array(filter.get(), SCMP_ACT_ERRNO(denial.error), denial.call,
                                     denial.when.size(), denial.when.data());
   }
   if (result == 0) result = seccomp_load(filter.get());

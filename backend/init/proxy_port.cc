@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 
 #include <cerrno>
 
@@ -21,6 +22,17 @@ absl::Status ProxyPort::Listen() {
       listen(listener_.get(), 1024) != 0) {
     return SystemError(errno, "cannot listen for the proxy's connections");
   }
+  return absl::OkStatus();
+}
+
+absl::Status ProxyPort::ListenAsAgentSocket() {
+  listener_ = Fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  last_id_ = kFirstSocketConnection;
+  sockaddr_un address{AF_UNIX, {}};
+  absl::string_view(kAgentSocketPath).copy(address.sun_path, sizeof address.sun_path - 1);
+  if (bind(listener_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
+      listen(listener_.get(), 1024) != 0)
+    return SystemError(errno, "cannot listen for the agent's calls");
   return absl::OkStatus();
 }
 

@@ -6,12 +6,15 @@
 
 namespace glovebox::init {
 
-// The loopback port that stands for the proxy. Its connections leave as segments.
+// Stands for the proxy, on a loopback port, or for the agent's socket. Its connections leave as
+// segments.
 class ProxyPort {
  public:
   explicit ProxyPort(const std::function<void(Segment)>& send) : send_(send), connections_(send) {}
 
+  // Call at most one of these.
   absl::Status Listen();
+  absl::Status ListenAsAgentSocket();
   void Close();
   void Receive(const Segment& segment) { connections_.Receive(segment); }
   // As Multiplexer's.

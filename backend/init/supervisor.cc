@@ -11,6 +11,7 @@
 #include <csignal>
 
 #include "backend/base/errors.h"
+#include "backend/base/paths.h"
 #include "backend/init/pause.h"
 #include "backend/init/proxy_port.h"
 #include "backend/init/spawn.h"
@@ -36,7 +37,6 @@ class Supervisor {
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
-    sigprocmask(SIG_BLOCK, &signals, nullptr);
     child_signals_ = Fd(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC));
     if (!child_signals_.valid()) return SystemError(errno, "cannot watch for children");
     SetNonBlocking(STDOUT_FILENO);
@@ -58,6 +58,9 @@ class Supervisor {
  private:
   absl::StatusOr<Child> Start(const wire::Command& command) {
     if (command.proxied()) GB_RETURN_IF_ERROR(proxy_.Listen());
+    if (command.agent()) GB_RETURN_IF_ERROR(socket_.ListenAsAgentSocket());
+    for (const auto& file : command.files())
+      GB_RETURN_IF_ERROR(ReplaceFile(JoinPath(command.cwd(), file.first), file.second, 0755));
     if (command.has_log()) {
       RestoreRootModes();
       GB_ASSIGN_OR_RETURN(spool_, Spool::Create(command.log()));
@@ -81,11 +84,14 @@ class Supervisor {
     };
     const size_t own = fds.size();
     proxy_.AddPolls(fds);
+    const size_t proxied = fds.size();
+    socket_.AddPolls(fds);
     const int timeout = running_ ? static_cast<int>(kProgressInterval.count()) : -1;
     if (poll(fds.data(), fds.size(), timeout) < 0 && errno != EINTR) {
       return SystemError(errno, "poll");
     }
     proxy_.Service(&fds[own]);
+    socket_.Service(&fds[proxied]);
     if (fds[0].revents != 0) {
       const absl::string_view bytes = Read(STDIN_FILENO);
       if (bytes.empty()) daemon_present_ = false;
@@ -109,7 +115,7 @@ class Supervisor {
       if (frame->type == FrameType::kStop) Stop();
       if (const auto segment =
               frame->type == FrameType::kSegment ? DecodeSegment(frame->payload) : std::nullopt)
-        proxy_.Receive(*segment);
+        (segment->connection < kFirstSocketConnection ? proxy_ : socket_).Receive(*segment);
       if (wire::Control control;
           frame->type == FrameType::kControl && control.ParseFromString(frame->payload))
         Obey(control);
@@ -221,6 +227,7 @@ class Supervisor {
     }
     if (spool_) Send(FrameType::kStdout, spool_->Finish(end_));
     proxy_.Close();
+    socket_.Close();
     child_ = Child();
     RestoreRootModes();
     meter_.Report(end_);
@@ -234,9 +241,11 @@ class Supervisor {
   wire::End end_;
   std::string outbox_;
   std::optional<Spool> spool_;
-  ProxyPort proxy_{[this](const Segment& segment) {
+  const std::function<void(Segment)> send_ = [this](const Segment& segment) {
     AppendFrame(FrameType::kSegment, EncodeSegment(segment), outbox_);
-  }};
+  };
+  ProxyPort proxy_{send_};
+  ProxyPort socket_{send_};
   std::string stdin_;
   uint64_t unacknowledged_ = 0;  // Bytes of output.
   Clock::time_point next_progress_ = Clock::now() + kProgressInterval;

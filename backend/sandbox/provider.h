@@ -16,6 +16,7 @@ struct Posture {
   std::string engine_version;
   std::string platform;
   int64_t cpu_count = 0;
+  std::vector<std::string> runtimes = {};
 };
 
 // Told what a provider may be leaving behind. Thread-safe.
@@ -43,6 +44,8 @@ class Provider {
   // Checks an image that is already present. Never pulls. `platform` may be empty.
   virtual absl::StatusOr<Image> ResolveImage(const std::string& reference,
                                              const std::string& platform) = 0;
+  // The runtime for `shape`, whose own may be empty. Refuses one that cannot give the rest of it.
+  virtual absl::StatusOr<std::string> ChooseRuntime(const Shape& shape) = 0;
   // Loads and checks an image. One that is refused is removed again.
   virtual absl::StatusOr<Image> AddImage(const ByteSource& archive, const Deadline& deadline) = 0;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -8,6 +9,7 @@
 #include "backend/base/deadline.h"
 #include "backend/base/multiplexer.h"
 #include "backend/sandbox/output.h"
+#include "glovebox/v1/sessions.pb.h"
 #include "glovebox/v1/tools.pb.h"
 
 namespace glovebox {
@@ -19,16 +21,25 @@ class RunObserver {
   virtual ~RunObserver() = default;
   // The command's turn has come. May block until `deadline`. After an error it does not run.
   virtual absl::Status Admit(const Deadline& deadline) = 0;
+  // It has a container from the pool.
+  virtual void Placed(bool /*was_waiting*/) {}
   // From now on it may have run.
   virtual void Starting() = 0;
   virtual void Input(absl::string_view bytes) = 0;
   virtual void Output(Stream stream, absl::string_view bytes) = 0;
   // Its CPU time so far, a few times a second.
   virtual void Progress(absl::Duration cpu_time) = 0;
-  // From a proxied command.
+  // From a proxied command, or an agent.
   virtual void Relay(Segment segment) = 0;
   // Always called, once and last, before anyone else sees `result`. May add to it.
   virtual void Finished(absl::StatusOr<v1::ExecResponse>& result) = 0;
+};
+
+// What sets an agent's container apart from a command's. It has no volume of the session's.
+struct AgentShape {
+  std::string image_id;
+  v1::Resources resources;
+  std::map<std::string, std::string> files;  // By name, for its HOME.
 };
 
 // A checked request to run one command, with every limit resolved.
@@ -53,6 +64,7 @@ struct Command {
   // A call on the whole workspace pauses it, or is refused, and does not wait for it.
   bool background = false;
   bool outlasts_first = false;  // It ends with its last process, not its first.
+  std::optional<AgentShape> agent;
 };
 
 struct OutputChunk {

@@ -28,6 +28,7 @@ struct Shape {
   absl::Duration timeout = {};  // For a command that gives none.
   bool open_network = false;
   bool shared_loopback = false;
+  std::string runtime = {};
 };
 
 class Session;

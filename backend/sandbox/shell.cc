@@ -16,7 +16,8 @@ std::vector<std::string> InContinuingShell(const v1::ImageSettings& settings,
                                   state, " 2>/dev/null; ");
   if (!command.names_cwd) {
     code += R"(cd "${GLOVEBOX_FOLDER:-.}" 2>/dev/null || )"
-            R"(echo "glovebox: $GLOVEBOX_FOLDER is gone, so this runs in $PWD" >&2; )";
+            R"({ echo "glovebox: $GLOVEBOX_FOLDER is gone, so this runs in $PWD" >&2; )"
+            "glovebox_moved=1; }; ";
   }
   if (command.outlasts_first) {
     code += R"(exec "$0" -c "$glovebox_script")";
@@ -24,7 +25,8 @@ std::vector<std::string> InContinuingShell(const v1::ImageSettings& settings,
     // Saved only if it changed, or a slow command would undo what others did meanwhile.
     absl::StrAppend(
         &code, "glovebox_state() ( ", command.names_cwd ? "" : R"(export GLOVEBOX_FOLDER="$PWD"; )",
-        "unset SHLVL PWD OLDPWD _; export -p 2>/dev/null ); glovebox_before=$(glovebox_state); "
+        "unset SHLVL PWD OLDPWD _; export -p 2>/dev/null ); "
+        "glovebox_before=$glovebox_moved$(glovebox_state); "
         "trap '{ set +eux; } 2>/dev/null; glovebox_after=$(glovebox_state); "
         R"([ "$glovebox_after" = "$glovebox_before" ] || printf "%s\n" "$glovebox_after" 2>/dev/null > )",
         state, R"(' EXIT; eval "$glovebox_script")");

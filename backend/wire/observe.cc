@@ -2,9 +2,11 @@
 
 #include <net/if.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/statvfs.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <array>
@@ -69,7 +71,7 @@ absl::Status SendHello() {
   seen.set_uids(KernelField(status, "Uid:"));
   seen.set_gids(KernelField(status, "Gid:"));
   seen.set_bounding_capabilities(KernelField(status, "CapBnd:"));
-  seen.set_no_new_privileges(KernelField(status, "NoNewPrivs:"));
+  seen.set_no_new_privileges(std::to_string(prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0)));
   seen.set_seccomp_mode(KernelField(status, "Seccomp:"));
   struct statvfs root {};
   seen.set_root_read_only(statvfs("/", &root) == 0 && (root.f_flag & ST_RDONLY) != 0);
@@ -81,6 +83,8 @@ absl::Status SendHello() {
   seen.set_cpu_max(ReadKernelFile("/sys/fs/cgroup/cpu.max"));
   seen.set_pids_max(ReadKernelFile("/sys/fs/cgroup/pids.max"));
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) seen.set_open_files(files.rlim_max);
+  if (rlimit tasks{}; getrlimit(RLIMIT_NPROC, &tasks) == 0) seen.set_most_processes(tasks.rlim_max);
+  if (utsname kernel{}; uname(&kernel) == 0) seen.set_kernel(kernel.version);
   seen.set_tmp_bytes(FilesystemBytes(kTmpPath));
   seen.set_shm_bytes(FilesystemBytes("/dev/shm"));
   return WriteAll(STDOUT_FILENO, EncodeFrame(FrameType::kHello, seen.SerializeAsString()));

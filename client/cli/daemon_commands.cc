@@ -1,9 +1,12 @@
 // Subcommands about the daemon as a whole.
+#include <unistd.h>
+
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "backend/base/errors.h"
 #include "backend/base/escape.h"
 #include "client/cli/subcommands.h"
+#include "client/cli/terminal.h"
 
 namespace glovebox::cli {
 namespace {
@@ -21,6 +24,7 @@ absl::StatusOr<int> Status(Invocation& in) {
   row("engine       ", status.engine_version().empty()
                            ? ""
                            : "Docker " + status.engine_version() + ", " + status.platform());
+  row("runtimes     ", absl::StrJoin(status.runtimes(), ", "));
   row("waivers      ", absl::StrJoin(status.waivers(), ", "));
   row("quarantined  ", status.quarantined() ? "yes" : "no");
   row("images       ", absl::StrJoin(status.images(), ", "));
@@ -47,6 +51,15 @@ absl::StatusOr<int> Doctor(Invocation& in) {
   GB_RETURN_IF_ERROR(Print(absl::StrCat(text, "\nWaivers: ", Printable(waivers), "\n")).status());
   if (!status.serving()) Note(status.problem());
   return status.serving() ? 0 : 1;
+}
+
+absl::StatusOr<int> Metrics(Invocation& in) {
+  GB_RETURN_IF_ERROR(in.Parse(0, 0).status());
+  GB_ASSIGN_OR_RETURN(const auto client, in.Connect());
+  GB_ASSIGN_OR_RETURN(const v1::GetMetricsResponse metrics, client->GetMetrics());
+  if (in.json()) return PrintJson(metrics);
+  GB_RETURN_IF_ERROR(SandboxOutput(STDOUT_FILENO, false).sink()(metrics.text()));
+  return 0;
 }
 
 absl::StatusOr<int> List(Invocation& in) {
@@ -82,6 +95,11 @@ The daemon starts a container and reports what it observed there. Gates after on
 doing so are not listed. Exits with 1 if no session could be created.
 )",
                             Doctor};
+
+const Subcommand kMetrics = {"metrics", "", "Print the daemon's metrics, for Prometheus", R"(
+A daemon can also serve them over HTTP, at `listen.metrics`. A worker VM gives them only this way.
+)",
+                             Metrics};
 
 const Subcommand kList = {"list", "", "List the open sessions", R"(
 Each row has a session's id, its commit, its running commands and its task, oldest first.

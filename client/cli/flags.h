@@ -1,10 +1,9 @@
-// Groups of flags that several subcommands have. Each declares its flags when it is constructed,
-// and is used after the invocation is parsed.
+// Groups of flags for making a session and taking its patch. They work as in command_flags.h.
 #pragma once
 
 #include <functional>
 
-#include "client/cli/invocation.h"
+#include "client/cli/command_flags.h"
 #include "client/provision/provision.h"
 
 namespace glovebox::cli {
@@ -31,13 +30,14 @@ class CreateFlags {
   explicit CreateFlags(Invocation& in, bool alone = false);
 
   client::Checkout& checkout() { return checkout_; }
-  // Refuses all but one source, on this machine.
+  // Refuses flags that do not go together.
+  absl::Status Check() const;
+  // Likewise, and any source that is not on this machine.
   absl::Status CheckLocal() const;
   absl::StatusOr<v1::CreateSessionResponse> Create(client::Client& client,
                                                    const std::string& request_id = "");
 
  private:
-  absl::Status Check() const;
   absl::Status FillRequest();
   absl::StatusOr<v1::CreateSessionResponse> CreateFromSource(client::Client& client);
 
@@ -56,11 +56,7 @@ class CreateFlags {
   bool full_tree_ = false;
   bool strict_tree_ = false;
   bool git_ = false;
-  uint64_t memory_ = 0;
-  double cpus_ = 0;
-  uint64_t pids_ = 0;
-  uint64_t open_files_ = 0;
-  uint64_t tmp_ = 0;
+  std::unique_ptr<ResourceFlags> resources_;
   absl::Duration job_time_;
   absl::Duration lease_;
   absl::Duration grace_;
@@ -75,42 +71,6 @@ absl::StatusOr<int> CreateAndPrint(
     const Invocation& in, bool repeatable,
     const std::function<absl::StatusOr<v1::CreateSessionResponse>(client::Client&)>& create);
 void NoteWaivers(const v1::CreateSessionResponse& session);
-
-// Those that any command has.
-class CommandFlags {
- public:
-  explicit CommandFlags(Invocation& in);
-  absl::StatusOr<v1::ExecRequest> Request(const std::vector<std::string>& argv) const;
-
- private:
-  const Invocation& in_;
-  absl::Duration timeout_;
-  std::string cwd_;
-  std::vector<std::string> env_;
-};
-
-// Those that run a command and take its output.
-class ExecFlags {
- public:
-  explicit ExecFlags(Invocation& in);
-
-  absl::StatusOr<v1::ExecRequest> Request(const std::vector<std::string>& argv) const;
-  // Passes the output through, unless --json was given.
-  absl::StatusOr<v1::ExecResponse> Exec(client::Client& client, v1::ExecRequest request) const;
-
- private:
-  const Invocation& in_;
-  CommandFlags command_;
-  bool stdin_ = false;
-  bool raw_ = false;
-  std::string log_;
-  uint64_t max_log_ = 0;
-  uint64_t max_output_ = 0;
-  uint64_t returned_output_ = 0;
-};
-
-// Says what a command's exit status alone would not, and returns that status.
-int Report(const v1::ExecResponse& result);
 
 // Those that shape a patch.
 class DiffFlags {

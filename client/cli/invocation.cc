@@ -1,5 +1,6 @@
 #include "client/cli/invocation.h"
 
+#include <fcntl.h>
 #include <google/protobuf/util/json_util.h>
 #include <unistd.h>
 
@@ -7,6 +8,7 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <cmath>
+#include <filesystem>
 
 #include "absl/strings/numbers.h"
 #include "backend/base/errors.h"
@@ -202,6 +204,21 @@ absl::Status CheckUtf8(const std::vector<std::string>& texts) {
     if (!IsUtf8(text)) return Error(Reason::kBadRequest, Quoted(text), " is not UTF-8; convert it");
   }
   return absl::OkStatus();
+}
+
+absl::Status CheckWritable(const std::string& path) {
+  std::error_code ignored;
+  const std::string folder = std::filesystem::absolute(path, ignored).parent_path();
+  const std::string& target = std::filesystem::exists(path, ignored) ? path : folder;
+  const bool is_folder = std::filesystem::is_directory(path, ignored);
+  if (!is_folder && access(target.c_str(), W_OK) == 0) return absl::OkStatus();
+  const int error = is_folder ? EISDIR : errno;
+  return SystemError(error, "cannot write to " + Quoted(path));
+}
+
+absl::StatusOr<Fd> OpenInput(const std::string& path) {
+  if (path == "-") return Fd(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0));
+  return Open(path, O_RDONLY);
 }
 
 }  // namespace glovebox::cli

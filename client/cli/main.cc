@@ -1,15 +1,12 @@
-// glovebox: the command-line client.
-#include <fcntl.h>
+// glovebox-client: the whole command-line client, which front.cc starts.
 #include <unistd.h>
 
 #include <array>
-#include <filesystem>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_split.h"
-#include "backend/base/errors.h"
 #include "backend/base/escape.h"
+#include "client/cli/dispatch.h"
 #include "client/cli/subcommands.h"
 
 namespace glovebox::cli {
@@ -17,15 +14,15 @@ namespace {
 
 // clang-format off
 constexpr std::array kSubcommands = {
-    &kRun, &kCreate, &kExec, &kShell, &kCancel, &kMcp, &kTool,
+    &kRun, &kBatch, &kCreate, &kExec, &kShell, &kCancel, &kAgent, &kLlm, &kMcp, &kTool,
     &kRead, &kWrite, &kEdit, &kGrep, &kGlob, &kLs, &kRm, &kCopy,
     &kProcessStart, &kProcessList, &kProcessOutput, &kProcessSignal, &kProcessWait,
     &kDiff, &kApply, &kVerify, &kArtifacts, &kExtract, &kFingerprint,
     &kCheckpointSave, &kCheckpointList, &kCheckpointRestore, &kFork, &kClose,
     &kProvision, &kSeal, &kSnapshotExport, &kSnapshotImport,
     &kJob, &kBudget, &kRenew, &kFinish, &kAuditExport, &kAuditShow, &kAuditVerify,
-    &kList, &kStatus, &kDoctor, &kImageAdd, &kImageCheck, &kImagePrepare,
-    &kWorkerStart, &kWorkerPreload, &kWorkerList, &kWorkerStop};
+    &kList, &kStatus, &kDoctor, &kMetrics, &kImageAdd, &kImageCheck, &kImagePrepare,
+    &kWorkerStart, &kWorkerPreload, &kWorkerPool, &kWorkerList, &kWorkerStop};
 // clang-format on
 
 std::string Overview() {
@@ -54,17 +51,7 @@ int Main(std::vector<std::string> words) {
     words.erase(words.begin());
     words.emplace_back("--help");
   }
-  for (const Subcommand* subcommand : kSubcommands) {
-    const std::vector<std::string> name = absl::StrSplit(subcommand->name, ' ');
-    if (words.size() < name.size() || !std::equal(name.begin(), name.end(), words.begin()))
-      continue;
-    Invocation invocation(*subcommand, {words.begin() + std::ssize(name), words.end()});
-    const absl::StatusOr<int> status = subcommand->run(invocation);
-    if (status.ok()) return *status;
-    const std::string reason = ReasonName(status.status());
-    Note(absl::StrCat(status.status().message(), reason.empty() ? "" : " [" + reason + "]"));
-    return subcommand->runs_command ? 125 : 1;
-  }
+  if (const std::optional<int> status = Dispatch(kSubcommands, words)) return *status;
   if (words.empty()) {
     WriteAll(STDERR_FILENO, Overview()).IgnoreError();
     return 2;
@@ -89,29 +76,6 @@ int Main(std::vector<std::string> words) {
 
 }  // namespace
 
-absl::Status CheckWritable(const std::string& path) {
-  std::error_code ignored;
-  const std::string folder = std::filesystem::absolute(path, ignored).parent_path();
-  const std::string& target = std::filesystem::exists(path, ignored) ? path : folder;
-  const bool is_folder = std::filesystem::is_directory(path, ignored);
-  if (!is_folder && access(target.c_str(), W_OK) == 0) return absl::OkStatus();
-  const int error = is_folder ? EISDIR : errno;
-  return SystemError(error, "cannot write to " + Quoted(path));
-}
-
-absl::StatusOr<Fd> OpenInput(const std::string& path) {
-  if (path == "-") return Fd(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0));
-  return Open(path, O_RDONLY);
-}
-
 }  // namespace glovebox::cli
 
-int main(int argc, char** argv) {
-  // Were a standard stream closed, the daemon's connection would take its number.
-  for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
-    if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0) return 125;
-  }
-  // gRPC's own log lines would only repeat, less clearly, the one message that a failure gets.
-  setenv("GRPC_VERBOSITY", "NONE", 0);
-  return glovebox::cli::Main({argv + 1, argv + argc});
-}
+int main(int argc, char** argv) { return glovebox::cli::Main({argv + 1, argv + argc}); }

@@ -7,7 +7,7 @@
 #include "backend/base/escape.h"
 #include "backend/base/proto_time.h"
 #include "backend/base/units.h"
-#include "client/cli/flags.h"
+#include "client/cli/command_flags.h"
 #include "client/cli/subcommands.h"
 #include "client/cli/terminal.h"
 

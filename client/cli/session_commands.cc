@@ -1,4 +1,4 @@
-// Subcommands that create sessions, run commands in them and close them.
+// Subcommands that create sessions and close them.
 #include <fcntl.h>
 
 #include "backend/base/errors.h"
@@ -35,32 +35,6 @@ absl::StatusOr<int> Fingerprint(Invocation& in) {
                          : found.value + "\n");
 }
 
-absl::StatusOr<int> Exec(Invocation& in) {
-  ExecFlags flags(in);
-  std::string request_id;
-  in.Text("--request-id", "ID", request_id,
-          "Let the command outlive this call; a repeat gets its outcome");
-  GB_ASSIGN_OR_RETURN(const auto arguments, in.ParseWithId(1, 1));
-  GB_ASSIGN_OR_RETURN(v1::ExecRequest request, flags.Request(in.argv()));
-  request.set_session_id(arguments[0]);
-  GB_RETURN_IF_ERROR(CheckUtf8({request_id}));
-  request.set_request_id(request_id);
-  GB_ASSIGN_OR_RETURN(const auto client, in.Connect());
-  GB_ASSIGN_OR_RETURN(const v1::ExecResponse result, flags.Exec(*client, request));
-  return in.json() ? PrintJson(result) : Report(result);
-}
-
-absl::StatusOr<int> Cancel(Invocation& in) {
-  std::string request_id;
-  in.Required("--request-id", "ID", request_id, "The one that `exec` was given (required)");
-  GB_ASSIGN_OR_RETURN(const auto arguments, in.ParseWithId(1, 1));
-  GB_RETURN_IF_ERROR(CheckUtf8({request_id}));
-  GB_ASSIGN_OR_RETURN(const auto client, in.Connect());
-  GB_ASSIGN_OR_RETURN(const v1::CancelCommandResponse cancelled,
-                      client->CancelCommand(arguments[0], request_id));
-  return in.json() ? PrintJson(cancelled) : 0;
-}
-
 absl::StatusOr<int> Close(Invocation& in) {
   const AuditFlag audit(in);
   GB_ASSIGN_OR_RETURN(const auto arguments, in.ParseWithId(1, 1));
@@ -80,28 +54,48 @@ absl::Status SavePatch(client::Client& client, const v1::GetDiffRequest& request
   return WriteAll(file.get(), diff.patch());
 }
 
-absl::StatusOr<int> Run(Invocation& in) {
-  CreateFlags create(in);
-  ExecFlags exec(in);
+struct RunFlags {
+  explicit RunFlags(Invocation& in) : create(in), exec(in), diff(in), audit(in) {
+    in.Text("--apply", "PATCH", apply, "First apply this patch, which is then part of the result");
+    in.Text("--patch", "OUT", patch, "Write the patch of what the command changed to this file");
+  }
+
+  CreateFlags create;
+  ExecFlags exec;
+  DiffFlags diff;
+  AuditFlag audit;
+  std::string apply;
   std::string patch;
-  in.Text("--patch", "OUT", patch, "Write the patch of what the command changed to this file");
-  DiffFlags diff_flags(in);
-  const AuditFlag audit(in);
+};
+
+absl::StatusOr<int> Run(Invocation& in) {
+  RunFlags flags(in);
   GB_RETURN_IF_ERROR(in.Parse(0, 0).status());
+  const auto& audit = flags.audit;
+  const std::string& patch = flags.patch;
   GB_RETURN_IF_ERROR(audit.Check());
-  GB_ASSIGN_OR_RETURN(v1::GetDiffRequest diff, diff_flags.Request());
-  GB_ASSIGN_OR_RETURN(v1::ExecRequest request, exec.Request(in.argv()));
+  GB_ASSIGN_OR_RETURN(v1::GetDiffRequest diff, flags.diff.Request());
+  GB_ASSIGN_OR_RETURN(v1::ExecRequest request, flags.exec.Request(in.argv()));
   if (!patch.empty()) GB_RETURN_IF_ERROR(CheckWritable(patch));
+  v1::ApplyPatchRequest apply;
+  apply.set_max_bytes(diff.max_bytes());
+  if (!flags.apply.empty()) {
+    GB_ASSIGN_OR_RETURN(*apply.mutable_patch(), ReadFile(flags.apply, size_t{256} << 20U));
+  }
+
   Interrupts interrupts;
   GB_ASSIGN_OR_RETURN(const auto client, in.Connect());
   const auto watch = interrupts.Cancel(*client);
-  GB_ASSIGN_OR_RETURN(const v1::CreateSessionResponse session, create.Create(*client));
+  GB_ASSIGN_OR_RETURN(const v1::CreateSessionResponse session, flags.create.Create(*client));
   NoteWaivers(session);
 
   request.set_session_id(session.session_id());
   diff.set_session_id(session.session_id());
-  const absl::StatusOr<v1::ExecResponse> result = exec.Exec(*client, request);
-  absl::Status status = result.status();
+  apply.set_session_id(session.session_id());
+  absl::Status status = flags.apply.empty() ? absl::OkStatus() : client->ApplyPatch(apply).status();
+  const absl::StatusOr<v1::ExecResponse> result =
+      status.ok() ? flags.exec.Exec(*client, request) : status;
+  status = result.status();
   if (status.ok() && !patch.empty()) status = SavePatch(*client, diff, patch);
   GB_ASSIGN_OR_RETURN(const v1::CloseSessionResponse closed,
                       CloseAndSave(*client, session.session_id(), audit));
@@ -112,6 +106,15 @@ absl::StatusOr<int> Run(Invocation& in) {
 }
 
 }  // namespace
+
+absl::Status CheckRun(std::vector<std::string> flags) {
+  flags.insert(flags.end(), {"--", "true"});
+  Invocation in(kRun, flags);
+  RunFlags run(in);
+  GB_RETURN_IF_ERROR(in.Parse(0, 0).status());
+  GB_RETURN_IF_ERROR(run.exec.Request(in.argv()).status());
+  return run.create.Check();
+}
 
 absl::StatusOr<v1::CloseSessionResponse> CloseAndSave(client::Client& client, const std::string& id,
                                                       const AuditFlag& audit) {
@@ -135,24 +138,6 @@ const Subcommand kFingerprint = {"fingerprint", "--repo DIR [--rev COMMIT]",
 It is what `create` would report, computed here with no daemon.
 )",
                                  Fingerprint};
-
-const Subcommand kExec = {
-    "exec", "ID [FLAGS] -- ARGV...", "Run one command in a fresh container", R"(
-Files in the workspace, HOME and /tmp last for the session; processes do not, and there is no
-network. No shell is involved: for pipes or several commands, run `sh -c`.
-
-The exit status is the command's, or 128+N for signal N, 124 for a timeout, 126 or 127 if it cannot
-be run, and 125 if Glovebox refused, failed or stopped it. Ctrl-C kills the command, unless it has a
---request-id; then `glovebox cancel` does.
-
-  glovebox exec $id --timeout 2m -- sh -c 'make && make test'
-)", Exec, true};
-
-const Subcommand kCancel = {"cancel", "ID --request-id ID",
-                            "Kill a command that was started with a request id", R"(
-It returns once the command is dead. Cancelling one that has ended is fine.
-)",
-                            Cancel};
 
 const Subcommand kClose = {"close", "ID [--audit OUT]",
                            "End a session and remove all that it holds", R"(

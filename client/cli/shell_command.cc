@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "backend/base/errors.h"
+#include "client/cli/command_flags.h"
 #include "client/cli/escape_filter.h"
-#include "client/cli/flags.h"
 #include "client/cli/interrupts.h"
 #include "client/cli/subcommands.h"
 

@@ -8,16 +8,19 @@ namespace glovebox::cli {
 extern const Subcommand kMcp, kTool;
 extern const Subcommand kArtifacts, kExtract;
 extern const Subcommand kAuditExport, kAuditShow, kAuditVerify;
-extern const Subcommand kStatus, kDoctor, kList;
+extern const Subcommand kBatch;
+extern const Subcommand kAgent, kLlm;
+extern const Subcommand kStatus, kDoctor, kList, kMetrics;
+extern const Subcommand kExec, kCancel;
 extern const Subcommand kRead, kWrite, kEdit, kGrep, kGlob, kLs, kRm;
 extern const Subcommand kImageAdd, kImageCheck, kImagePrepare;
 extern const Subcommand kJob, kBudget, kRenew, kFinish;
 extern const Subcommand kDiff, kApply, kVerify;
 extern const Subcommand kProcessStart, kProcessList, kProcessOutput, kProcessSignal, kProcessWait;
 extern const Subcommand kProvision, kSeal, kSnapshotExport, kSnapshotImport;
-extern const Subcommand kCreate, kFingerprint, kExec, kCancel, kClose, kRun;
+extern const Subcommand kCreate, kFingerprint, kClose, kRun;
 extern const Subcommand kShell;
-extern const Subcommand kWorkerStart, kWorkerPreload, kWorkerList, kWorkerStop;
+extern const Subcommand kWorkerStart, kWorkerPreload, kWorkerPool, kWorkerList, kWorkerStop;
 extern const Subcommand kCheckpointSave, kCheckpointList, kCheckpointRestore, kFork, kCopy;
 
 // --audit, for the subcommands that end a session or a job.
@@ -55,14 +58,10 @@ absl::StatusOr<Request> ParseJob(Invocation& in) {
   return request;
 }
 
-// Whether a file could be written at `path`. Asked first, so that no work is lost to a typing
-// error.
-absl::Status CheckWritable(const std::string& path);
+// Whether `run` would take these flags.
+absl::Status CheckRun(std::vector<std::string> flags);
 
 // Says on stderr what a patch leaves out.
 void NoteLeftOut(const v1::GetDiffResponse& diff);
-
-// Opens a file that the user named; "-" is stdin.
-absl::StatusOr<Fd> OpenInput(const std::string& path);
 
 }  // namespace glovebox::cli

@@ -1,63 +1,18 @@
-// Subcommands that start, list and stop worker VMs on this machine.
-#include <filesystem>
+// Subcommands that start, list and stop worker VMs, on this machine or on Nomad.
 #include <nlohmann/json.hpp>
 
+#include "absl/time/clock.h"
 #include "backend/base/errors.h"
 #include "backend/base/escape.h"
 #include "client/cli/interrupts.h"
 #include "client/cli/subcommands.h"
-#include "client/worker/local.h"
+#include "client/cli/worker_flags.h"
+#include "client/worker/nomad.h"
 
 namespace glovebox::cli {
 namespace {
 
 using nlohmann::json;
-
-std::string CacheFolder() {
-  const char* cache = std::getenv("XDG_CACHE_HOME");
-  const char* home = std::getenv("HOME");
-  if (cache != nullptr && *cache != '\0') return absl::StrCat(cache, "/glovebox");
-  return absl::StrCat(home != nullptr ? home : ".", "/.cache/glovebox");
-}
-
-class WorkerFlags {
- public:
-  // With `boots`, also the flags of the subcommands that start a VM.
-  WorkerFlags(Invocation& in, bool boots) {
-    in.Text("--home", "DIR", options_.home,
-            "For workers' keys, cached disks and logs. Default: $GLOVEBOX_WORKER_HOME",
-            "GLOVEBOX_WORKER_HOME");
-    if (!boots) return;
-    in.List("--image", "ARCHIVE", spec.image_archives,
-            "An image to allow, from `docker save` or OCI; may be repeated");
-    in.Text("--vm-image", "DIR", options_.vm_image,
-            "From deploy/vm/build. Default: $GLOVEBOX_VM_IMAGE, or the latest",
-            "GLOVEBOX_VM_IMAGE");
-    in.Size("--memory", spec.memory_bytes, "The VM's memory. Default: 4G");
-    in.Count("--cpus", spec.cpus, "The VM's CPUs. Default: 2");
-    in.Size("--disk", spec.disk_bytes, "Room for the job's files. Default: 16G");
-    in.Duration("--lifetime", spec.lifetime,
-                "Destroy the VM after this long, whatever it does. Default: 6h");
-    in.Switch("--processes", spec.processes,
-              "Let sessions have named processes and a shared loopback");
-    in.Switch("--provisioning", spec.provisioning,
-              "Let sessions be provisioned through a proxy on this machine");
-    in.Text("--listen", "IP", options_.listen, "Where to publish its port. Default: 127.0.0.1");
-  }
-
-  worker::LocalWorkers Workers() {
-    options_.home = std::filesystem::absolute(options_.home.empty() ? CacheFolder() + "/worker"
-                                                                    : options_.home);
-    if (options_.vm_image.empty()) options_.vm_image = CacheFolder() + "/vm/current";
-    options_.progress = Note;
-    return worker::LocalWorkers(options_);
-  }
-
-  worker::WorkerSpec spec;
-
- private:
-  worker::LocalOptions options_;
-};
 
 absl::StatusOr<int> PrintValue(const json& value) {
   return Print(value.dump(-1, ' ', false, json::error_handler_t::replace) + "\n");
@@ -77,9 +32,9 @@ absl::StatusOr<int> Start(Invocation& in) {
   GB_RETURN_IF_ERROR(in.Parse(0, 0).status());
   Interrupts interrupts;
   const auto watch = interrupts.Watch([] {});
-  worker::LocalWorkers workers = flags.Workers();
+  const auto workers = flags.Source();
   GB_ASSIGN_OR_RETURN(const worker::Worker worker,
-                      workers.Acquire(flags.spec, interrupts.AsDeadline()));
+                      workers->Acquire(flags.spec, interrupts.AsDeadline()));
 
   if (task_id.empty()) task_id = worker.id;
   const std::string tls = ShellWord(worker.endpoint.tls_folder);
@@ -98,7 +53,7 @@ absl::StatusOr<int> Start(Invocation& in) {
                                worker.endpoint.address, "\nexport GLOVEBOX_TLS_DIR=", tls,
                                "\nexport GLOVEBOX_IMAGE=", ShellWord(worker.images.front()),
                                "\nexport GLOVEBOX_TASK_ID=", ShellWord(task_id), "\n", stale));
-  if (!status.ok()) workers.Release(worker.id).IgnoreError();  // No one has learnt of it.
+  if (!status.ok()) workers->Release(worker.id).IgnoreError();  // No one has learnt of it.
   return status;
 }
 
@@ -107,19 +62,51 @@ absl::StatusOr<int> Preload(Invocation& in) {
   GB_RETURN_IF_ERROR(in.Parse(0, 0).status());
   Interrupts interrupts;
   const auto watch = interrupts.Watch([] {});
-  GB_ASSIGN_OR_RETURN(const worker::ImageDisk disk,
-                      flags.Workers().Preload(flags.spec, interrupts.AsDeadline()));
+  GB_ASSIGN_OR_RETURN(
+      const worker::ImageDisk disk,
+      worker::LocalWorkers(flags.Options()).Preload(flags.spec, interrupts.AsDeadline()));
   std::string lines;
   for (const std::string& pin : disk.pins) absl::StrAppend(&lines, pin, "\n");
-  return in.json() ? PrintValue({{"images", disk.pins}}) : Print(lines);
+  return in.json() ? PrintValue({{"images", disk.pins}, {"disk", disk.name}}) : Print(lines);
+}
+
+absl::StatusOr<int> Pool(Invocation& in) {
+  WorkerFlags flags(in, true);
+  uint64_t size = 1;
+  in.Count("--size", size, "How many to keep waiting. Default: 1");
+  GB_RETURN_IF_ERROR(in.Parse(0, 0).status());
+  Interrupts interrupts;
+  const auto watch = interrupts.Watch([] {});
+  const auto spares = flags.Source();
+  absl::Status status;
+  for (size_t shown = 0, failures = 0; status.ok() && interrupts.exit_status() == 0;) {
+    const absl::StatusOr<size_t> waiting = spares->Stock(flags.spec, size, interrupts.AsDeadline());
+    failures = waiting.ok() ? 0 : failures + 1;
+    if (interrupts.exit_status() != 0) break;
+    // A pool that has never worked is set up wrongly. One that has may outlast an outage.
+    if (failures != 0 && shown == 0) status = waiting.status();
+    if (failures != 0 && shown != 0) Note(waiting.status().message());
+    if (waiting.ok() && std::exchange(shown, *waiting) != *waiting)
+      Note(absl::StrCat(shown, " of ", size, " workers are waiting"));
+    const size_t pause =
+        waiting.value_or(size) < size ? 0 : 10 * (1 + std::min<size_t>(failures, 30));
+    for (size_t i = 0; i < pause && interrupts.exit_status() == 0; ++i)
+      absl::SleepFor(absl::Milliseconds(200));
+  }
+  status.Update(spares->Stock(flags.spec, 0, Deadline::Never()).status());
+  GB_RETURN_IF_ERROR(status);
+  return 0;
 }
 
 absl::StatusOr<int> Stop(Invocation& in) {
   WorkerFlags flags(in, false);
   GB_ASSIGN_OR_RETURN(const auto ids, in.Parse(1, SIZE_MAX));
-  worker::LocalWorkers workers = flags.Workers();
   absl::Status status;
-  for (const std::string& id : ids) status.Update(workers.Release(id));
+  for (const std::string& id : ids) {
+    status.Update(worker::NomadWorkers::Owns(id)
+                      ? worker::NomadWorkers("", flags.Options()).Release(id)
+                      : worker::LocalWorkers(flags.Options()).Release(id));
+  }
   GB_RETURN_IF_ERROR(status);
   return in.json() ? PrintValue(json::object()) : 0;
 }
@@ -127,9 +114,13 @@ absl::StatusOr<int> Stop(Invocation& in) {
 absl::StatusOr<int> List(Invocation& in) {
   WorkerFlags flags(in, false);
   GB_RETURN_IF_ERROR(in.Parse(0, 0).status());
+  GB_ASSIGN_OR_RETURN(const std::vector<worker::Worker> workers,
+                      flags.nomad_job.empty()
+                          ? worker::LocalWorkers(flags.Options()).List()
+                          : worker::NomadWorkers(flags.nomad_job, flags.Options()).List());
   json all = json::array();
   std::string rows;
-  for (const worker::Worker& worker : flags.Workers().List()) {
+  for (const worker::Worker& worker : workers) {
     all.push_back(Describe(worker));
     absl::StrAppend(&rows, worker.id, "\t", worker.endpoint.address, "\t",
                     Printable(worker.endpoint.tls_folder), "\n");
@@ -155,6 +146,13 @@ const Subcommand kWorkerPreload = {"worker preload", "--image ARCHIVE [FLAGS]",
 It prints the images' pins. `worker start` with the same archives, in the same order, uses the disk.
 )",
                                    Preload};
+
+const Subcommand kWorkerPool = {"worker pool", "--image ARCHIVE [--size N] [FLAGS]",
+                                "Keep workers booted and unused, until interrupted", R"(
+`worker start` and `batch` take one of them if their flags, archives and --home are the same. At
+Ctrl-C or SIGTERM it destroys those that are still waiting.
+)",
+                                Pool};
 
 const Subcommand kWorkerStop = {"worker stop", "WORKER...",
                                 "Destroy worker VMs and their storage at once", R"(

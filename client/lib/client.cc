@@ -103,6 +103,11 @@ absl::StatusOr<v1::GetCapabilitiesResponse> Client::GetCapabilities(bool recheck
                &v1::SessionService::Stub::GetCapabilities, request);
 }
 
+absl::StatusOr<v1::GetMetricsResponse> Client::GetMetrics() {
+  return Unary(Connection::Call(*connection_), *connection_->sessions,
+               &v1::SessionService::Stub::GetMetrics, v1::GetMetricsRequest());
+}
+
 absl::StatusOr<v1::AddImageResponse> Client::AddImage(const Producer& archive) {
   Connection::Call call(*connection_);
   v1::AddImageResponse response;
@@ -315,6 +320,29 @@ absl::StatusOr<v1::ExecResponse> Client::ExecStream(const v1::ExecRequest& reque
   eventfd_write(stop.get(), 1);
   if (pump.valid()) failure.Update(pump.get());
   failure.Update(call.Translate(stream->Finish()));
+  GB_RETURN_IF_ERROR(failure);
+  if (!result) return BadReply("no result");
+  return *std::move(result);
+}
+
+absl::StatusOr<v1::ExecResponse> Client::RunAgent(const v1::RunAgentRequest& request,
+                                                  const ByteSink& on_stdout,
+                                                  const ByteSink& on_stderr) {
+  const auto kept = connection_->KeepLeaseMeanwhile(request.session_id());
+  Connection::Call call(*connection_);
+  const auto reader = connection_->sessions->RunAgent(call.context(), request);
+  uint64_t bytes = 0;
+  absl::Status failure;
+  std::optional<v1::ExecResponse> result;
+  for (v1::RunAgentResponse message; failure.ok() && reader->Read(&message);) {
+    if (message.has_stdout()) failure = on_stdout(message.stdout());
+    if (message.has_stderr()) failure = on_stderr(message.stderr());
+    if (message.has_result()) result = message.result();
+    if ((bytes += message.ByteSizeLong()) > kMaxOutputBytes)
+      failure = BadReply("more output than the limit");
+  }
+  if (!failure.ok()) call.context()->TryCancel();
+  failure.Update(call.Translate(reader->Finish()));
   GB_RETURN_IF_ERROR(failure);
   if (!result) return BadReply("no result");
   return *std::move(result);

@@ -15,6 +15,7 @@
 #include <string>
 
 #include "backend/base/fd.h"
+#include "glovebox/v1/agents.pb.h"
 #include "glovebox/v1/files.pb.h"
 #include "glovebox/v1/model_tools.pb.h"
 #include "glovebox/v1/processes.pb.h"
@@ -80,6 +81,7 @@ class Client {
   bool over_network() const;
 
   absl::StatusOr<v1::GetCapabilitiesResponse> GetCapabilities(bool recheck = false);
+  absl::StatusOr<v1::GetMetricsResponse> GetMetrics();
   absl::StatusOr<v1::AddImageResponse> AddImage(const Producer& archive);
   absl::StatusOr<v1::CheckImageResponse> CheckImage(const v1::CheckImageRequest& request);
   // The new image goes to `archive`, if there is one.
@@ -102,8 +104,13 @@ class Client {
                                                                   const std::string& checkpoint);
   absl::StatusOr<v1::CloseSessionResponse> CloseSession(const std::string& session_id);
 
-  // Returns once commands can use it. It must not outlive this client.
-  absl::StatusOr<std::unique_ptr<TunnelCall>> OpenTunnel(const std::string& session_id);
+  // Returns once commands, or with `llm` the job's agents, can use it. It must not outlive this
+  // client.
+  absl::StatusOr<std::unique_ptr<TunnelCall>> OpenTunnel(const std::string& session_id,
+                                                         bool llm = false);
+  // Returns when the agent has ended. An error from a sink kills it, and is the call's error.
+  absl::StatusOr<v1::ExecResponse> RunAgent(const v1::RunAgentRequest& request,
+                                            const ByteSink& on_stdout, const ByteSink& on_stderr);
   absl::StatusOr<v1::SealSessionResponse> SealSession(const std::string& session_id,
                                                       bool revert_tracked = false);
   // Returns its digest.

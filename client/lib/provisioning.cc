@@ -61,10 +61,12 @@ absl::StatusOr<PreparedImage> Client::PrepareImage(v1::PrepareImageRequest reque
   return *prepared;
 }
 
-absl::StatusOr<std::unique_ptr<TunnelCall>> Client::OpenTunnel(const std::string& session_id) {
+absl::StatusOr<std::unique_ptr<TunnelCall>> Client::OpenTunnel(const std::string& session_id,
+                                                               bool llm) {
   std::unique_ptr<TunnelCall> tunnel = std::make_unique<GrpcTunnel<Connection::Call>>(*connection_);
   v1::TunnelRequest first;
   first.set_session_id(session_id);
+  first.set_llm(llm);
   if (v1::TunnelResponse ready; tunnel->Write(first) && tunnel->Read(ready)) return tunnel;
   GB_RETURN_IF_ERROR(tunnel->Finish());
   return BadReply("no response");

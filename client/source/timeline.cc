@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "backend/base/escape.h"
+#include "backend/base/json_bounds.h"
 #include "backend/base/units.h"
 
 namespace glovebox::client {
@@ -75,6 +76,7 @@ std::string CommandStarted(const Fields& record) {
   if (const auto names = record.Texts("environment_names"); !names.empty())
     text += ", setting " + absl::StrJoin(names, " ");
   if (record.Has("process")) text += ", as the process " + Quoted(record.Text("process"));
+  if (record.Has("agent_image_id")) text += ", as the agent";
   if (record.Flag("terminal")) text += ", on a terminal";
   // Last, so that nothing in it can pass for one of the other parts.
   return text + ": $ " + CommandLine(record);
@@ -142,6 +144,13 @@ std::string Describe(const Fields& record, bool everything) {
                                               record.Number("http_status"))
                                : " REFUSED: " + record.Text("denial"));
   }
+  if (event == "llm_request") {
+    const std::string call = "model: " + Quoted(record.Text("path")) + " " + record.Text("model");
+    if (!record.Flag("allowed")) return call + " REFUSED: " + record.Text("denial");
+    return absl::StrCat(call, ", status ", record.Number("http_status"), ", ",
+                        record.Flag("estimated") ? "at most " : "", record.Number("input_tokens"),
+                        " tokens in and ", record.Number("output_tokens"), " out");
+  }
   std::string text = Words(event, "");
   if (record.Has("posture")) {
     const auto waivers = record.Texts("waivers");
@@ -166,8 +175,8 @@ std::string Describe(const Fields& record, bool everything) {
 }  // namespace
 
 std::string Timeline::Add(absl::string_view record) {
-  const auto shallow = [](int depth, json::parse_event_t, json&) { return depth < 16; };
-  const json parsed = json::parse(record.begin(), record.end(), shallow, false);
+  const json parsed =
+      Fits(record, {}) ? json::parse(record.begin(), record.end(), nullptr, false) : json();
   const Fields fields(parsed);
   if (!fields.Has("event")) return "(not a record: " + Quoted(record) + ")\n";
   const absl::Time time = absl::FromUnixNanos(static_cast<int64_t>(fields.Number("timestamp_ns")));

@@ -28,15 +28,18 @@ std::string Configuration(const BootSettings& settings) {
       "\n[provisioning]\nallow = ", settings.provisioning ? "true" : "false",
       settings.processes ? "\n[processes]\nallow = true\nshared_loopback = true" : "",
       "\n[engine]\naddress = 'unix:///run/user/1000/docker.sock'\n",
+      settings.allow_image_add ? "" : "standby = 1\n",
       settings.emulated ? "call_timeout = '5m'\nstop_grace = '30s'\n" : "",
       "[ceilings]\nmemory = ", command_memory, "\n[limits]\ndisk = ", settings.disk_bytes, "\n",
-      settings.allow_image_add ? "lease = '6h'\n" : "",  // Loading images does not count as use.
+      // Loading images does not count as use.
+      "lease = '", absl::FormatDuration(settings.allow_image_add ? absl::Hours(6) : settings.idle),
+      "'\n",
 
       settings.emulated ? "file_timeout = '5m'\nstore_timeout = '20m'\n" : "");
 }
 
 absl::StatusOr<std::string> Tar(const std::map<std::string, std::string>& files) {
-  std::string bytes(64 * kKiB, '\0');  // A whole number of sectors, and far more than is needed.
+  std::string bytes(64 * kKiB, '\0');  // Far more than is needed.
   size_t used = 0;
   const repo::ArchivePtr tar(archive_write_new(), archive_write_free);
   archive_write_set_format_ustar(tar.get());
@@ -48,24 +51,33 @@ absl::StatusOr<std::string> Tar(const std::map<std::string, std::string>& files)
                   ARCHIVE_OK &&
               archive_write_data(tar.get(), content.data(), content.size()) >= 0;
   }
-  if (written && archive_write_close(tar.get()) == ARCHIVE_OK) return bytes;
+  if (written && archive_write_close(tar.get()) == ARCHIVE_OK)
+    return bytes.substr(0, (used + 511) / 512 * 512);  // Nomad takes 16 KiB.
   return Error(Reason::kInternal, "cannot write the boot disk: ", repo::ArchiveError(tar.get()));
 }
 
 }  // namespace
 
+BootSettings SettingsFor(const WorkerSpec& spec) {
+  return {
+      {},       false, false, spec.memory_bytes, spec.disk_bytes, spec.provisioning, spec.processes,
+      spec.idle};
+}
+
 absl::StatusOr<std::string> MakeBootDisk(const BootSettings& settings,
                                          const std::string& tls_folder) {
-  GB_ASSIGN_OR_RETURN(const Identity server, NewIdentity(Side::kServer));
   GB_ASSIGN_OR_RETURN(const Identity client, NewIdentity(Side::kClient));
   GB_RETURN_IF_ERROR(MakeFolder(tls_folder, 0700));
-  GB_RETURN_IF_ERROR(CreateFile(tls_folder + "/ca.crt", server.certificate));
   GB_RETURN_IF_ERROR(CreateFile(tls_folder + "/client.crt", client.certificate));
   GB_RETURN_IF_ERROR(CreateFile(tls_folder + "/client.key", client.key));
-  return Tar({{"gloveboxd.toml", Configuration(settings)},
-              {"server.crt", server.certificate},
-              {"server.key", server.key},
-              {"client.crt", client.certificate}});
+  std::map<std::string, std::string> files = {{"gloveboxd.toml", Configuration(settings)},
+                                              {"client.crt", client.certificate}};
+  if (!settings.own_key) {
+    GB_ASSIGN_OR_RETURN(const Identity server, NewIdentity(Side::kServer));
+    GB_RETURN_IF_ERROR(CreateFile(tls_folder + "/ca.crt", server.certificate));
+    files.insert({{"server.crt", server.certificate}, {"server.key", server.key}});
+  }
+  return Tar(files);
 }
 
 }  // namespace glovebox::worker

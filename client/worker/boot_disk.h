@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "backend/base/status.h"
+#include "client/worker/workers.h"
 
 namespace glovebox::worker {
 
@@ -18,7 +18,13 @@ struct BootSettings {
   uint64_t disk_bytes = 0;
   bool provisioning = false;
   bool processes = false;
+  absl::Duration idle = absl::Hours(1);
+  // The guest makes its own key, and prints its certificate for the client to save as ca.crt.
+  bool own_key = false;
 };
+
+// All but the images, and how the machine runs.
+BootSettings SettingsFor(const WorkerSpec& spec);
 
 // Makes one boot's keys. The client's files go into the new folder `tls_folder`. The result is the
 // tar archive that the guest reads at boot: its configuration, its own key, and the client's

@@ -116,6 +116,7 @@ absl::StatusOr<ImageDisk> CachedImageDisk(const std::string& cache, const std::s
     if (!cached()) GB_RETURN_IF_ERROR(MakeDisk(stem, load));
   }
   ImageDisk disk;
+  disk.name = stem.substr(cache.size() + 1) + ".img";
   GB_ASSIGN_OR_RETURN(disk.file, Open(stem + ".img", O_RDONLY));
   futimens(disk.file.get(), nullptr);  // Marks it as in use.
   GB_ASSIGN_OR_RETURN(const std::string pins, ReadFile(stem + ".pins"));

@@ -13,6 +13,7 @@ namespace glovebox::worker {
 struct ImageDisk {
   Fd file;  // Read-only.
   std::vector<std::string> pins;
+  std::string name = {};  // Of the file, in the cache.
 };
 
 // Loads the images onto a blank, formatted disk, and returns their pins.

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include <filesystem>
-#include <future>
 #include <thread>
 
 #include "absl/cleanup/cleanup.h"
@@ -19,7 +18,7 @@
 #include "backend/base/escape.h"
 #include "backend/base/units.h"
 #include "client/source/image_archive.h"
-#include "client/worker/boot_disk.h"
+#include "client/worker/serving.h"
 #include "client/worker/vm_folder.h"
 
 namespace glovebox::worker {
@@ -38,6 +37,8 @@ absl::Status CheckSpec(const WorkerSpec& spec) {
   if (spec.disk_bytes < 32 * kMiB) fault = "a disk of at least 32 MiB; raise --disk";
   if (spec.lifetime > absl::Hours(24 * 365))
     fault = "a lifetime of at most a year; lower --lifetime";
+  if (spec.idle < absl::Minutes(1) || spec.idle > absl::Hours(24))
+    fault = "from a minute to a day to wait for a call; change --idle";
   return fault.empty() ? absl::OkStatus() : Error(Reason::kBadRequest, "a worker needs ", fault);
 }
 
@@ -115,10 +116,11 @@ absl::StatusOr<Worker> LocalWorkers::Boot(const WorkerSpec& spec, ImageDisk disk
                 disk.pins};
   absl::Cleanup destroy = [&] { folder.Destroy().IgnoreError(); };
   GB_ASSIGN_OR_RETURN(Fd lock, folder.Create());
-  GB_ASSIGN_OR_RETURN(const std::string boot,
-                      MakeBootDisk({disk.pins, loading, !machine.kvm, spec.memory_bytes,
-                                    spec.disk_bytes, spec.provisioning, spec.processes},
-                                   worker.endpoint.tls_folder));
+  BootSettings settings = SettingsFor(spec);
+  settings.images = disk.pins;
+  settings.allow_image_add = loading;
+  settings.emulated = !machine.kvm;
+  GB_ASSIGN_OR_RETURN(const std::string boot, MakeBootDisk(settings, worker.endpoint.tls_folder));
   machine.boot = Fd(memfd_create("boot", MFD_CLOEXEC));  // It holds a key, so it is on no disk.
   GB_RETURN_IF_ERROR(WriteAll(machine.boot.get(), boot));
   GB_RETURN_IF_ERROR(CreateFile(folder.path() + "/address", worker.endpoint.address));
@@ -138,33 +140,15 @@ absl::StatusOr<Worker> LocalWorkers::Boot(const WorkerSpec& spec, ImageDisk disk
 
 absl::Status LocalWorkers::AwaitServing(const Worker& worker, bool emulated,
                                         const Deadline& deadline) const {
-  const absl::Time start = absl::Now();
-  const Deadline limit = deadline.Within(absl::Minutes(emulated ? 15 : 3));
-  absl::Time next_report = start + absl::Seconds(15);
+  const Deadline limit = deadline.Within(LongestBoot(emulated));
+  BootProgress progress(options_.progress);
   const VmFolder folder(FolderOf(worker.id));
-  while (true) {
+  for (;; absl::SleepFor(absl::Milliseconds(250))) {
+    const absl::StatusOr<bool> serving = IsServing(worker.endpoint);
     if (!folder.Running()) return absl::AbortedError("the VM stopped");
+    if (serving.value_or(true)) return serving.status();
     GB_RETURN_IF_ERROR(limit.Check("its daemon"));
-    if (absl::Now() > next_report) {
-      options_.progress(absl::StrCat("waiting for its daemon (",
-                                     absl::ToInt64Seconds(absl::Now() - start), " s)"));
-      next_report += absl::Seconds(15);
-    }
-    // QEMU accepts a connection even while nothing listens behind it, so each try is cut short.
-    const absl::StatusOr<std::unique_ptr<client::Client>> client =
-        client::Client::Connect(worker.endpoint);
-    if (!client.ok())
-      return folder.Running() ? client.status() : absl::AbortedError("the VM stopped");
-    auto call = std::async(std::launch::async, [&] { return (*client)->GetCapabilities(); });
-    if (call.wait_for(std::chrono::seconds(3)) != std::future_status::ready) (*client)->Cancel();
-    if (const absl::StatusOr<v1::GetCapabilitiesResponse> status = call.get(); status.ok()) {
-      if (!status->waivers().empty()) return absl::AbortedError("it has waivers");
-      if (status->serving()) return absl::OkStatus();
-      // Until the engine is up there is no version. After that, a failed gate stays failed.
-      if (!status->engine_version().empty())
-        return absl::AbortedError(Printable(status->problem()));
-    }
-    absl::SleepFor(absl::Milliseconds(250));
+    progress.Waiting("its daemon");
   }
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "client/worker/boot_disk.h"
 #include "client/worker/image_disks.h"
 #include "client/worker/qemu.h"
 #include "client/worker/workers.h"

@@ -1,5 +1,5 @@
-// Where a control plane gets disposable workers. local.h starts them on this machine; a fleet
-// implements the same two calls.
+// Where a control plane gets disposable workers. local.h starts them on this machine, and nomad.h
+// on a fleet.
 #pragma once
 
 #include <string>
@@ -19,6 +19,7 @@ struct WorkerSpec {
   absl::Duration lifetime = absl::Hours(6);   // It is destroyed then, whatever it is doing.
   bool provisioning = false;  // Whether unsealed sessions may reach the control plane's proxy.
   bool processes = false;     // Whether sessions may have named processes and a shared loopback.
+  absl::Duration idle = absl::Hours(1);  // Its wait for a job, and the default of that one's lease.
 };
 
 struct Worker {

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import json
 import os
 import shutil
 import sys
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from deploy.vm import image
 
-from . import packages, system, testing
+from . import bench, packages, release, system, testing
 from .build import build
 from .console import DevError, say, step
 from .demo import Demo
@@ -26,7 +27,8 @@ def _install(
     if options.vm and options.engine:
         raise DevError("a worker VM has its own engine; leave out --engine")
     wanted = [*packages.BUILD, *extra, *(packages.VM if options.vm else ())]
-    changes = system.plan(wanted, own_engine=own_engine or not (options.engine or options.vm))
+    engineless = options.engine or options.vm or options.action is _package
+    changes = system.plan(wanted, own_engine=own_engine or not engineless)
     if options.dry_run:
         system.describe(changes)
         raise SystemExit(0)
@@ -77,9 +79,13 @@ def _demo(options: argparse.Namespace) -> int:
 def _up(options: argparse.Namespace) -> int:
     places = _install(options)
     build(places, tests=False)
-    variables = (
-        VmStack(places).up() if options.vm else Stack(places, places.state).up(options.engine)
-    )
+    stack = Stack(places, places.state)
+    variables = VmStack(places).up() if options.vm else stack.up(options.engine)
+    if not (options.vm or options.engine):
+        try:
+            stack.install_gvisor()
+        except DevError as error:
+            say(f"    --runtime gvisor will not work: {error}")
     print(exports(variables, places.build / "bin"), end="")
     return 0
 
@@ -104,14 +110,32 @@ def _down(_: argparse.Namespace) -> int:
 
 def _test(options: argparse.Namespace) -> int:
     suites = testing.choose(options.suites, options.only, options.full)
+    packaging = packages.PACKAGE if any(suite.name == "install" for suite in suites) else ()
     places = _install(
         options,
-        (*packages.for_tests(), *packages.VM),
+        (*packages.for_tests(), *packages.VM, *packaging),
         any(suite.engine == "own" for suite in suites),
     )
     env = testing.environment(places, suites, options.only, options.full)
     build(places, tests=True)
     testing.run_suites(places, suites, env, options.engine)
+    return 0
+
+
+def _bench(options: argparse.Namespace) -> int:
+    places = _install(options, packages.for_tests())
+    build(places, tests=True)
+    rows = bench.measure(places, options.engine, options.only, options.quick)
+    print(json.dumps({"version": 1, "rows": rows}) if options.json else bench.table(rows))
+    if options.chart:
+        bench.chart(rows, options.chart)
+    return 0
+
+
+def _package(options: argparse.Namespace) -> int:
+    places = _install(options, packages.PACKAGE)
+    build(places, tests=False, targets=["all"])
+    print(*release.package(places), sep="\n")
     return 0
 
 
@@ -144,6 +168,8 @@ def _parser() -> argparse.ArgumentParser:
         ("up", _up, True, 'start a private engine and daemon; use as eval "$(./dev up)"'),
         ("down", _down, False, "stop what `up` started"),
         ("test", _test, True, "install what is missing, build, lint, and run the tests"),
+        ("bench", _bench, True, "measure Glovebox beside Docker, Git and ripgrep"),
+        ("package", _package, True, "build the Debian packages and the wheel; print their paths"),
         ("vm-image", _vm_image, True, "build the worker VM's image, and print its folder"),
         ("uninstall", _uninstall, False, "undo all that ./dev did, except installing packages"),
     ):
@@ -179,6 +205,10 @@ def _parser() -> argparse.ArgumentParser:
     made["test"].add_argument(
         "--full", action="store_true", help="run the long sweeps and the soak too"
     )
+    made["bench"].add_argument("--json", action="store_true", help="print JSON, not a table")
+    made["bench"].add_argument("--chart", metavar="OUT.svg", type=Path, help="also draw the ratios")
+    made["bench"].add_argument("--only", metavar="NAME", help="those with this name or [tag]")
+    made["bench"].add_argument("--quick", action="store_true", help="few rounds, on small work")
     return parser
 
 

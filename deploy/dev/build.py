@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from . import packages
 from .console import capture, run, step
 from .places import CHECKOUT, Places
 from .sanitizers import Variant
@@ -24,7 +25,12 @@ def _make(places: Places, folder: Path, settings: dict[str, str], targets: Seque
     configured = (folder / "build.ninja").exists()
     if not configured or (settings and "GLOVEBOX_TESTS:BOOL=ON" not in cache.read_text()):
         with step(f"Configuring {folder.name}"):
-            settings = {"CMAKE_CXX_COMPILER_LAUNCHER": "ccache", "GLOVEBOX_WERROR": "ON"} | settings
+            # A newer compiler's warnings should not stop anyone's build.
+            strict = "ON" if packages.on_debian_12() else "OFF"
+            settings = {
+                "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
+                "GLOVEBOX_WERROR": strict,
+            } | settings
             options = [f"-D{name}={value}" for name, value in settings.items()]
             capture(["cmake", "-GNinja", "-S", places.source, "-B", folder, *options], env)
     ninja: list[str | Path] = ["ninja", "-C", folder, *targets]
@@ -34,11 +40,11 @@ def _make(places: Places, folder: Path, settings: dict[str, str], targets: Seque
     return folder
 
 
-def build(places: Places, tests: bool) -> Path:
+def build(places: Places, tests: bool, targets: Sequence[str] = ()) -> Path:
     """Builds the programs, and the tests if asked. Returns the build folder."""
     if tests:
-        return _make(places, places.build, {"GLOVEBOX_TESTS": "ON"}, ["all"])
-    return _make(places, places.build, {}, ["programs"])
+        return _make(places, places.build, {"GLOVEBOX_TESTS": "ON"}, targets or ["all"])
+    return _make(places, places.build, {}, targets or ["programs"])
 
 
 def build_variant(places: Places, variant: Variant) -> Path:

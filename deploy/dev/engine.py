@@ -60,6 +60,11 @@ class PrivateEngine:
         return self.state / "run"
 
     @property
+    def runtime(self) -> Path:
+        """Where it looks for the program that starts gVisor."""
+        return self.state / "glovebox-runsc"
+
+    @property
     def address(self) -> str:
         return f"unix://{self._run}/docker.sock"
 
@@ -107,6 +112,7 @@ class PrivateEngine:
                 "{ [ ! -d /sys/kernel/security/apparmor ] || "
                 'mount -t tmpfs none /sys/kernel/security; } && exec "$@"',
                 *("sh", "dockerd", "--iptables=false", "--ip6tables=false", "--bridge=none"),
+                f"--add-runtime={self.runtime.name}={self.runtime}",
             ]
             self.service.start(as_user(self.user, argv, env), lambda: answers(self.address))
 

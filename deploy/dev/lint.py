@@ -78,12 +78,14 @@ def lint(places: Places, env: Mapping[str, str]) -> None:
     mypy = ["mypy", f"--cache-dir={places.work / 'mypy'}"]
     for argv in (
         ["clang-format", "--dry-run", "--Werror", *_sources("*.cc", "*.h")],
-        ["shellcheck", "dev", ".ci/run", "deploy/vm/build", *_sources("*.sh")],
+        ["shellcheck", "dev", ".ci/run", "deploy/vm/build", *_sources("*.sh", "postinst", "prerm")],
         ["buf", "lint", "proto"],
+        ["buf", "breaking", "proto", "--against", "proto/released.binpb"],
         ["ruff", "check", "--no-cache", "."],
         ["ruff", "format", "--no-cache", "--check", *_sources("*.py")],
         [*mypy, "deploy", "client/python/setup.py"],
         [*mypy, "--package", "glovebox"],
+        [*mypy, "client/examples"],
         [f"{modules}/.bin/eslint", "--config", "tests/node/eslint.config.js", "tests/node"],
     ):
         with step(f"Linting with {Path(argv[0]).name}"):

@@ -3,6 +3,9 @@
 import shutil
 import subprocess
 from collections.abc import Iterable
+from pathlib import Path
+
+from .obstacles import os_release
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -18,6 +21,7 @@ BUILD = (
     "libcurl4-openssl-dev",
     "libgit2-dev",
     "libgrpc++-dev",
+    "libmicrohttpd-dev",
     "libprotobuf-dev",
     "libseccomp-dev",
     "libspdlog-dev",
@@ -27,6 +31,7 @@ BUILD = (
     "ninja-build",
     "nlohmann-json3-dev",
     "pkg-config",
+    "prometheus-cpp-dev",
     "protobuf-compiler",
     "protobuf-compiler-grpc",
     "ripgrep",
@@ -34,8 +39,11 @@ BUILD = (
     "zlib1g-dev",
 )
 VM = ("e2fsprogs", "qemu-system-x86", "squashfs-tools")
+PACKAGE = (
+    *("dpkg-dev", "file", "lintian"),
+    *("python3-build", "python3-setuptools", "python3-venv", "python3-wheel"),
+)
 TEST = (
-    "catch2",
     "clang",
     "clang-format",
     "clang-tidy",
@@ -65,12 +73,22 @@ def find_program(name: str) -> str | None:
 def for_engine() -> list[str]:
     """Debian's docker.io conflicts with docker-ce, so whatever is installed is reused."""
     needed = [] if find_program("dockerd") else ["docker.io"]
+    if needed and os_release(Path("/")).get("VERSION_CODENAME") == "trixie":
+        needed.append("docker-cli")
     return needed if find_program("rootlesskit") else [*needed, "rootlesskit"]
+
+
+def on_debian_12() -> bool:
+    return os_release(Path("/")).get("VERSION_CODENAME") == "bookworm"
+
+
+def catch2() -> str:
+    return "catch2" if on_debian_12() else "libcatch2-dev"
 
 
 def for_tests() -> list[str]:
     """Debian's npm conflicts with other builds of Node.js, so whatever is installed is reused."""
-    return [*TEST, *([] if shutil.which("npm") else ["nodejs", "npm"])]
+    return [*TEST, catch2(), *([] if shutil.which("npm") else ["nodejs", "npm"])]
 
 
 def missing(packages: Iterable[str]) -> list[str]:

@@ -1,14 +1,16 @@
 """The engine, the daemon and the image together: what `./dev up` starts."""
 
 import contextlib
+import filecmp
 import os
 import pwd
 import shlex
+import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from deploy.images import development
+from deploy.images import debian, development
 
 from . import engine
 from .console import DevError
@@ -70,6 +72,15 @@ class Stack:
             return given_engine
         self.engine.start()
         return self.engine.address
+
+    def install_gvisor(self) -> None:
+        """For the private engine, whose user cannot read the cache."""
+        wrapper = self.places.build / "libexec/glovebox" / self.engine.runtime.name
+        for program in (wrapper, debian.runsc(self.places.cache)):
+            copy = self.state / program.name
+            if not copy.exists() or not filecmp.cmp(program, copy):
+                copy.unlink(missing_ok=True)  # It may be running.
+                shutil.copy2(program, copy)
 
     def up(self, given_engine: str | None) -> dict[str, str]:
         """Starts whatever is not running, and returns the variables that point at it."""

@@ -29,6 +29,7 @@ class Suite:
     built_as: Variant | None = None  # The build that holds the suite itself.
     catch2: bool = True
     background: bool = False  # It runs beside the others that use an engine, which mostly wait.
+    long: bool = False  # It runs only if it is named, or with --full.
 
 
 ALL = (
@@ -42,20 +43,24 @@ ALL = (
     Suite("projects", "own", ADDRESS, background=True),
     Suite("agents", "own", ADDRESS, background=True),
     Suite("integration", "shared", ADDRESS),
-    Suite("soak", "shared"),
+    Suite("gvisor", "shared"),
+    Suite("soak", "shared", long=True),
     Suite("bench", "shared"),
     Suite("demo", "shared", catch2=False),
     Suite("vm"),
     Suite("demo-vm", catch2=False),
+    Suite("install", "shared", catch2=False, long=True),
+    Suite("debian13", catch2=False, long=True),
+    Suite("fleet", catch2=False, long=True),
 )
 SUITES = tuple(suite.name for suite in ALL)
-WITH_TOOLS = {"lint", "agents", "integration", "threads", "vm"}
+WITH_TOOLS = {"lint", "agents", "integration", "gvisor", "threads", "vm", "debian13", "fleet"}
 
 
 def choose(names: Sequence[str], only: str | None, full: bool) -> list[Suite]:
     if unknown := set(names) - set(SUITES):
         raise DevError(f"there is no suite {min(unknown)}; choose from {', '.join(SUITES)}")
-    names = names or [name for name in SUITES if full or name != "soak"]
+    names = names or [suite.name for suite in ALL if full or not suite.long]
     suites = [suite for suite in ALL if suite.name in names]
     if only and (len(suites) != 1 or not suites[0].catch2):
         raise DevError("--only needs one C++ suite, as in: ./dev test unit --only '[patch]'")
@@ -73,6 +78,10 @@ def environment(
     }
     if WITH_TOOLS.intersection(suite.name for suite in suites):
         env["PATH"] = tools.path_with_tools(places.cache)
+    if any(suite.name == "fleet" for suite in suites):
+        if os.getuid() != 0:
+            raise DevError("the suite fleet makes a network namespace; run it as root")
+        env["PATH"] = tools.path_with_tools(places.cache / "fleet", ("nomad",), env["PATH"])
     return env
 
 
@@ -111,7 +120,7 @@ class Runner:
                 if overlap and suite.background:
                     started.append(lane.submit(self.run, suite, True))
                     continue
-                if suite.name != "integration":
+                if suite.name not in ("integration", "gvisor"):
                     concurrent.futures.wait(started)
                 self.run(suite)
             for future in started:
@@ -124,6 +133,8 @@ def _engine(places: Places, kind: str, given: str | None) -> Iterator[dict[str, 
     stack = Stack(places, places.state.with_suffix(".own") if own else places.state)
     with stack.borrowed():
         variables = {"GLOVEBOX_TEST_ENGINE": stack.start_engine(None if own else given)}
+        if own or not given:
+            stack.install_gvisor()
         if own:
             control = [sys.executable, "-B", "-m", "deploy.dev.crash", str(stack.state)]
             variables["GLOVEBOX_TEST_ENGINE_CONTROL"] = (
@@ -139,13 +150,13 @@ def run_suites(
     builds: dict[Variant | None, Path] = {None: places.build}
     builds |= {one: build_variant(places, one) for one in (ADDRESS, THREAD) if one in variants}
     kinds = {suite.engine for suite in suites if suite.engine}
-    in_vm = any(suite.name == "vm" for suite in suites)
-    if kinds or in_vm:
+    in_vm = any(suite.name in ("vm", "fleet") for suite in suites)
+    if kinds or in_vm or any(suite.name == "debian13" for suite in suites):
         env["GLOVEBOX_TEST_IMAGE"] = str(development.archive(places.cache))
     if any(suite.name in ("projects", "bench") for suite in suites):
         projects = development.archive(places.cache, "projects", development.PROJECT_PACKAGES)
         env["GLOVEBOX_TEST_PROJECTS_IMAGE"] = str(projects)
-    if any(suite.name in ("lint", "agents") for suite in suites):
+    if any(suite.name in ("lint", "agents", "vm") for suite in suites):
         env["GLOVEBOX_TEST_PYTHON_PACKAGE"] = str(clients.python_package(places))
         env["GLOVEBOX_TEST_NODE_MODULES"] = str(clients.node_modules(places.cache))
     if in_vm:

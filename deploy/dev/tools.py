@@ -9,11 +9,11 @@ from .console import DevError, capture, step
 NAMES = ("buf", "grpcurl", "ruff")
 
 
-def path_with_tools(cache: Path) -> str:
+def path_with_tools(cache: Path, names: tuple[str, ...] = NAMES, path: str = "") -> str:
     """A PATH on which every tool is found. Missing ones are installed in `cache`."""
     prefix = cache / "tools"
-    path = f"{os.environ['PATH']}:{prefix / 'bin'}"
-    missing = [name for name in NAMES if not shutil.which(name, path=path)]
+    path = f"{path or os.environ['PATH']}:{prefix / 'bin'}"
+    missing = [name for name in names if not shutil.which(name, path=path)]
     if missing:
         installers = (name for name in ("micromamba", "mamba", "conda") if shutil.which(name))
         installer = next(installers, None)
@@ -22,7 +22,7 @@ def path_with_tools(cache: Path) -> str:
                 f"the tests need {', '.join(missing)}, which Debian does not package. Put them on "
                 "PATH, or install micromamba and ./dev will take them from conda-forge."
             )
-        with step(f"Installing {', '.join(NAMES)} from conda-forge in {prefix}"):
+        with step(f"Installing {', '.join(names)} from conda-forge in {prefix}"):
             shutil.rmtree(prefix, ignore_errors=True)
             capture(
                 [
@@ -34,7 +34,7 @@ def path_with_tools(cache: Path) -> str:
                     "--override-channels",
                     "-c",
                     "conda-forge",
-                    *NAMES,
+                    *names,
                 ]
             )
     return path

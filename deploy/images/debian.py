@@ -2,13 +2,16 @@
 
 import hashlib
 import os
+import re
+import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from deploy.dev.console import capture
+from deploy.dev.console import capture, step
 from deploy.dev.obstacles import os_release
 
 SUITE = "bookworm"
+_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 _UNWANTED = ("/usr/share/man/*", "/usr/share/info/*", "/usr/share/locale/*", "/usr/share/doc/*")
 
 
@@ -18,6 +21,14 @@ def _sources() -> list[Path]:
         return []
     candidates = (Path("/etc/apt/sources.list.d/debian.sources"), Path("/etc/apt/sources.list"))
     return [path for path in candidates if path.exists() and SUITE in path.read_text()][:1]
+
+
+def _mode() -> str:
+    return f"--mode={'root' if os.getuid() == 0 else 'unshare'}"
+
+
+def _environment() -> dict[str, str]:
+    return {**os.environ, "TMPDIR": "/var/tmp"}
 
 
 def content_key(parts: Iterable[str | Path]) -> str:
@@ -36,7 +47,7 @@ def bootstrap(tar: Path, packages: Sequence[str], hooks: Sequence[str] = ()) -> 
     capture(
         [
             "mmdebstrap",
-            f"--mode={'root' if os.getuid() == 0 else 'unshare'}",
+            _mode(),
             "--variant=essential",
             f"--include={','.join(packages)}",
             *(f"--dpkgopt=path-exclude={pattern}" for pattern in _UNWANTED),
@@ -46,5 +57,26 @@ def bootstrap(tar: Path, packages: Sequence[str], hooks: Sequence[str] = ()) -> 
             tar,
             *_sources(),
         ],
-        env={**os.environ, "TMPDIR": "/var/tmp"},
+        _environment(),
     )
+
+
+def runsc(cache: Path) -> Path:
+    """gVisor's one static program, from the backports: the suite's own cannot run its `ls`."""
+    path = cache / "images" / "runsc"
+    if path.exists():
+        return path
+    path.parent.mkdir(parents=True, exist_ok=True)
+    listed = re.findall(
+        r"https?://\S+", re.sub("#.*", "", "".join(map(Path.read_text, _sources())))
+    )
+    with (
+        step("Fetching gVisor from Debian's backports"),
+        tempfile.TemporaryDirectory(dir=path.parent) as scratch,
+    ):
+        tar = Path(scratch, "runsc.tar")
+        flags = [_mode(), "--variant=extract", "--include=runsc", f"--keyring={_KEYRING}"]
+        capture(["mmdebstrap", *flags, f"{SUITE}-backports", tar, *listed[:1]], _environment())
+        capture(["tar", "-xf", tar, "-C", scratch, "./usr/bin/runsc"])
+        Path(scratch, "usr/bin/runsc").rename(path)
+    return path

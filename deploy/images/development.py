@@ -13,7 +13,10 @@ from deploy.dev.console import step
 
 from . import debian
 
-PACKAGES = ("git", "libc6-dev", "procps", "python3", "python3-pytest", "ripgrep", "tar", "tcc")
+PACKAGES = (
+    *("git", "libc6-dev", "procps", "python3", "python3-pytest", "ripgrep", "tar", "tcc"),
+    *("python3-grpcio", "python3-protobuf"),  # So that an agent can run in it too.
+)
 # For the tests that build real projects, and that make BusyBox and musl images of its files.
 PROJECT_PACKAGES = (
     "busybox-static",

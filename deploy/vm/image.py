@@ -22,10 +22,10 @@ UNITS = Path(__file__).parents[1] / "systemd"
 PACKAGES = (
     *("linux-image-cloud-amd64", "tiny-initramfs", "kmod", "systemd", "systemd-sysv"),
     *("dbus-user-session", "libpam-systemd", "iproute2", "cryptsetup-bin", "e2fsprogs"),
-    *("docker.io", "rootlesskit", "uidmap"),
+    *("docker.io", "openssl", "rootlesskit", "uidmap"),
     # What gloveboxd and glovebox load.
     *("libarchive13", "libcurl4", "libgit2-1.5", "libgrpc++1.51", "libspdlog1.10"),
-    "libtomlplusplus3",
+    *("libmicrohttpd12", "libprometheus-cpp-pull1.0", "libtomlplusplus3"),
 )
 MASKED = (
     *("docker.service", "docker.socket", "containerd.service"),  # Only the rootless engine runs.
@@ -139,9 +139,9 @@ def _build(folder: Path, programs: Path) -> Path:
         str(path.relative_to(FILES)): path for path in sorted(FILES.rglob("*")) if path.is_file()
     }
     files |= {f"etc/systemd/system/{unit.name}": unit for unit in sorted(UNITS.iterdir())}
-    files |= {
-        f"usr/local/{name}": programs / name for name in (*programs_of(programs), "bin/glovebox")
-    }
+    own = (*programs_of(programs), "bin/glovebox", "libexec/glovebox-client")
+    files |= {f"usr/local/{name}": programs / name for name in own}
+    files["usr/local/libexec/glovebox/runsc"] = debian.runsc(folder.parent)
     image = (
         folder / f"image-{debian.content_key([edition, Path(__file__), *files, *files.values()])}"
     )

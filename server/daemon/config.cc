@@ -145,7 +145,7 @@ void ReadSources(Table sources, Policy& policy) {
   sources.RefuseOtherKeys();
 }
 
-void ReadEngine(Table engine, docker::Options& options) {
+void ReadEngine(Table engine, docker::Options& options, Policy& policy) {
   engine.Read("address", options.engine_address, "an address in quotes");
   if (options.engine_address.empty()) {
     engine.Fault("address", R"(must be set, as in "unix:///run/user/1000/docker.sock")");
@@ -155,6 +155,10 @@ void ReadEngine(Table engine, docker::Options& options) {
   engine.Read("pool_size", options.pool_size, "a whole number");
   if (options.pool_size < 1 || options.pool_size > 64)
     engine.Fault("pool_size", "must be from 1 to 64");
+  engine.Read("standby", policy.standby_sessions, "a whole number");
+  if (policy.standby_sessions < 0 || policy.standby_sessions > 16)
+    engine.Fault("standby", "must be from 0 to 16");
+  engine.ReadChoice("runtime", options.runtime, {"runc", "gvisor"});
   std::string ipc = "private";
   engine.ReadChoice("ipc", ipc, {"private", "none"});
   options.shared_memory = ipc == "private";
@@ -190,6 +194,9 @@ void ReadListen(Table listen, const std::string& state_dir, ListenConfig& config
     listen.Fault("agent", "must differ from listen.control");
   listen.Read("agent_group", config.agent_group, "a group's name in quotes");
   if (listen.Find("tcp") != nullptr) config.tcp = ReadTcp(listen.Section("tcp"));
+  listen.Read("metrics", config.metrics, "an address in quotes");
+  if (listen.Find("metrics") != nullptr && !IsHostAndPort(config.metrics))
+    listen.Fault("metrics", R"(must be a host and port, as in "127.0.0.1:9464")");
   listen.RefuseOtherKeys();
 }
 
@@ -201,6 +208,7 @@ absl::StatusOr<Config> ParseConfig(absl::string_view text, const std::string& fi
   Table root(&parsed, "", file_name, status);
   Config config;
   root.ReadChoice("log_level", config.log_level, {"debug", "info", "warn", "error"});
+  root.ReadChoice("log_format", config.log_format, {"text", "json"});
   root.ReadPath("state_dir", config.docker.state_dir);
   if (root.Find("guest_dir") != nullptr) root.ReadPath("guest_dir", config.docker.guest_dir);
   config.docker.waivers = config.policy.waivers = ReadWaivers(root);
@@ -210,8 +218,9 @@ absl::StatusOr<Config> ParseConfig(absl::string_view text, const std::string& fi
   if (config.exit_after_job && config.policy.shared()) {
     root.Fault("exit_after_job", "cannot go with the waiver \"shared-worker\"; remove one");
   }
-  ReadEngine(root.Section("engine"), config.docker);
+  ReadEngine(root.Section("engine"), config.docker, config.policy);
   ReadListen(root.Section("listen"), config.docker.state_dir, config.listen);
+  config.policy.agent_socket = config.listen.agent_socket;
   ReadImages(root.Section("images"), config.policy);
   ReadSources(root.Section("sources"), config.policy);
   Table provisioning = root.Section("provisioning");

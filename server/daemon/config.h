@@ -23,10 +23,12 @@ struct ListenConfig {
   std::string agent_socket;
   std::string agent_group;  // If set, its members may use the agent socket.
   std::optional<TcpConfig> tcp;
+  std::string metrics;  // HOST:PORT, if they are served over HTTP.
 };
 
 struct Config {
   std::string log_level = "info";
+  std::string log_format = "text";
   bool exit_after_job = false;
   ListenConfig listen;
   docker::Options docker;

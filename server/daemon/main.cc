@@ -1,6 +1,5 @@
 // gloveboxd: serves jobs over gRPC until SIGTERM or SIGINT, then removes all that it made.
 #include <google/protobuf/util/json_util.h>
-#include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -58,6 +57,8 @@ absl::Status Check(Worker& worker) {
 
 absl::Status Serve(const Config& config, Worker& worker, const sigset_t& stop_signals) {
   GB_RETURN_IF_ERROR(worker.Resume());
+  if (!config.listen.metrics.empty())
+    GB_RETURN_IF_ERROR(worker.metrics().Listen(config.listen.metrics));
   GB_ASSIGN_OR_RETURN(const std::unique_ptr<Listeners> listeners,
                       Listeners::Start(config.listen, worker));
   spdlog::info("gloveboxd {} listens on unix://{} and, for the agent, unix://{}", GLOVEBOX_VERSION,
@@ -102,9 +103,7 @@ absl::Status Run(const std::string& config_file, bool check_only) {
   const sigset_t stop_signals = PrepareProcess();
   GB_ASSIGN_OR_RETURN(const std::string text, ReadFile(config_file));
   GB_ASSIGN_OR_RETURN(Config config, ParseConfig(text, config_file));
-  spdlog::set_default_logger(spdlog::stderr_logger_mt("gloveboxd"));
-  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l %v", spdlog::pattern_time_type::utc);
-  spdlog::set_level(spdlog::level::from_str(config.log_level));
+  StartLog(config.log_level, config.log_format);
   if (config.docker.guest_dir.empty()) {
     const std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe");
     config.docker.guest_dir = program.parent_path().parent_path() / "libexec/glovebox";

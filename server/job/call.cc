@@ -17,11 +17,14 @@ Call::Call(Worker& worker, const char* method, const char* socket, Deadline dead
       deadline_(std::move(deadline)),
       event_("call") {
   event_.Text("method", method).Text("socket", socket);
+  log_ids_.request_id = RandomHex(12);  // Unless the caller has one.
 }
 
 absl::Status Call::Join(const std::string& session_id) {
   GB_ASSIGN_OR_RETURN(member_, worker_.jobs().FindMember(session_id));
   log_ = member_->job()->log();
+  log_ids_.task_id = member_->job()->task_id();
+  log_ids_.session_id = session_id;
   event_.Text("sandbox_id", session_id);
   if (member_->job()->Renew().ok() || !member_->job()->GraceIsOver()) return absl::OkStatus();
   return Error(Reason::kSessionNotFound,
@@ -56,6 +59,8 @@ absl::Status Call::AnnounceWrite(const std::string& path) {
 void Call::About(const std::string& task_id, const std::string& session_id) {
   const absl::StatusOr<std::string> task = worker_.jobs().TaskOf(task_id, session_id);
   if (!task.ok()) return;
+  log_ids_.task_id = *task;
+  log_ids_.session_id = session_id;
   log_ = worker_.archive().Find(*task).value_or(nullptr);
   if (!session_id.empty()) event_.Text("sandbox_id", session_id);
 }

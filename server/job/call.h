@@ -40,6 +40,8 @@ class Call {
   const Deadline& deadline() const { return deadline_; }
   // Fields for its record. Never content or a variable's value.
   audit::Event& event() { return event_; }
+  LogScope& log_ids() { return log_ids_; }
+  absl::Time start() const { return start_; }
   void RecordRequest(google::protobuf::Message& request) {
     request.DiscardUnknownFields();  // Padding would make it too large to record.
     event_.Message("request", request);
@@ -75,6 +77,7 @@ class Call {
   const absl::Time start_;
   Deadline deadline_;
   audit::Event event_;
+  LogScope log_ids_;
   std::shared_ptr<Member> member_;
   Place place_;
   std::shared_ptr<audit::Log> log_;

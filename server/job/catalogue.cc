@@ -62,6 +62,8 @@ absl::StatusOr<Shape> Catalogue::ShapeFor(const std::string& entry,
   shape.shared_loopback = request.shared_loopback();
   if (shape.shared_loopback && !policy_.allow_shared_loopback)
     return ProcessesDisabled("shared_loopback");
+  shape.runtime = request.runtime();
+  GB_ASSIGN_OR_RETURN(shape.runtime, provider_.ChooseRuntime(shape));
   GB_ASSIGN_OR_RETURN(shape.resources,
                       ResolveResources(request.resources(), policy_.limits, cpu_count));
   GB_ASSIGN_OR_RETURN(shape.timeout,

@@ -7,6 +7,7 @@
 #include "backend/base/digest.h"
 #include "backend/base/errors.h"
 #include "backend/base/proto_time.h"
+#include "server/job/agent_line.h"
 #include "server/job/requests.h"
 
 namespace glovebox::server {
@@ -54,8 +55,10 @@ class Overseer : public RunObserver {
   // After OK, Finished must be called.
   absl::Status Enlist(const v1::ExecRequest& request, const Command& command, const char* socket) {
     if (command.proxied) {
-      GB_ASSIGN_OR_RETURN(tunnel_, member_.stage().FindTunnel());
+      GB_ASSIGN_OR_RETURN(tunnel_,
+                          command.agent ? job_.llm_tunnel().Find() : member_.stage().FindTunnel());
     }
+    if (command.agent) agent_memory_ = command.agent->resources.memory_bytes();
     GB_RETURN_IF_ERROR(job_.Enlist(id_, [this](const Stop& stop) { Halt(stop); }));
     std::vector<std::string> names;
     for (const auto& [name, value] : request.env()) names.push_back(name);
@@ -68,6 +71,14 @@ class Overseer : public RunObserver {
         .Text("socket", socket);
     if (kept_) event.Text("request_id", request.request_id());
     if (tunnel_) event.Flag("proxied", true);
+    if (command.agent) {
+      std::vector<std::string> files;
+      for (const auto& [name, content] : command.agent->files)
+        files.push_back(Sha256Hex(content) + " " + name);
+      event.Text("agent_image_id", command.agent->image_id)
+          .Message("resources", command.agent->resources)
+          .Texts("files", files);
+    }
     if (command.continues_shell) event.Flag("continue_shell", true);
     if (command.terminal) event.Flag("terminal", true);
     if (!audience_.process_name.empty()) event.Text("process", audience_.process_name);
@@ -91,28 +102,37 @@ class Overseer : public RunObserver {
 
   absl::Status Admit(const Deadline& deadline) override {
     if (MemoryGate* memory = worker_.memory_gate()) {
-      const auto limit = static_cast<int64_t>(member_.shape().resources.memory_bytes());
+      const auto limit =
+          static_cast<int64_t>(agent_memory_.value_or(member_.shape().resources.memory_bytes()));
       GB_ASSIGN_OR_RETURN(place_, memory->Admit(limit, deadline));
+      if (agent_memory_) place_.reset();  // Or its own commands might wait for it to end.
     }
     GB_RETURN_IF_ERROR(CheckNotQuarantined(worker_));
     const std::lock_guard lock(mutex_);
     return stop_ ? Error(Reason::kCancelled, stop_->reason) : absl::OkStatus();
   }
 
+  void Placed(bool was_waiting) override { worker_.metrics().CountContainer(was_waiting); }
+
   void Starting() override {
     start_ = absl::Now();
     if (audience_.listener) audience_.listener->Starting();
-    if (!tunnel_) return;
+    if (!tunnel_ && !agent_memory_) return;
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return attached_; });
     const std::weak_ptr<Run> weak = run_;
     lock.unlock();
-    tunnel_->Join(id_, [weak](const Segment& segment) {
+    const auto deliver = [weak](const Segment& segment) {
       if (const std::shared_ptr<Run> run = weak.lock()) run->Deliver(segment);
-    });
+    };
+    if (tunnel_) tunnel_->Join(id_, deliver);
+    if (agent_memory_) line_.emplace(worker_.policy().agent_socket, deliver);
   }
 
   void Relay(Segment segment) override {
+    if (line_ && segment.connection >= kFirstSocketConnection)
+      return line_->FromAgent(std::move(segment));
+    if (!tunnel_) return;
     if (const absl::Status status = tunnel_->FromCommand(id_, std::move(segment)); !status.ok())
       Halt({.reason = std::string(status.message())});
   }
@@ -141,11 +161,13 @@ class Overseer : public RunObserver {
   void Finished(absl::StatusOr<v1::ExecResponse>& result) override {
     place_.reset();
     if (tunnel_) tunnel_->Leave(id_);
+    line_.reset();
     if (result.ok()) {
       if (out_of_files_ && result->exit_code() != 0) result->add_limits_hit(v1::LIMIT_OPEN_FILES);
       Explain(*result);
       Progress(FromProto(result->usage().cpu_time()));
     }
+    worker_.metrics().CountCommand(result);
     job_.log()->Note(Ending(result));
     --member_.commands();
     job_.Discharge(id_, start_.has_value());
@@ -228,9 +250,11 @@ class Overseer : public RunObserver {
   const Audience audience_;
   const std::string id_ = RandomHex(16);
   std::shared_ptr<Tunnel> tunnel_;
+  std::optional<uint64_t> agent_memory_;  // If it is an agent.
 
   // The driving thread's own.
   Place place_;
+  std::optional<AgentLine> line_;
   std::optional<absl::Time> start_;
   absl::Duration cpu_time_;
   bool out_of_files_ = false;
@@ -294,6 +318,7 @@ absl::StatusOr<std::shared_ptr<Run>> StartCommand(Call& call, const v1::ExecRequ
                                                   Command command, const Audience& audience) {
   if (request.request_id().empty())
     return Launch(call, request, std::move(command), nullptr, audience);
+  call.log_ids().request_id = request.request_id();
   if (command.more_stdin) {
     return Error(Reason::kBadRequest,
                  "streamed stdin cannot be repeated; with a request id, put "

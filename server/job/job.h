@@ -9,6 +9,7 @@
 
 #include "backend/sandbox/limits.h"
 #include "server/audit/log.h"
+#include "server/job/tunnel.h"
 #include "server/state/file.h"
 
 namespace glovebox::server {
@@ -32,6 +33,7 @@ class Job {
   // Where its records start in the log, which tells it from its task's other jobs.
   int64_t audit_start() const { return audit_start_; }
   const std::shared_ptr<audit::Log>& log() const { return log_; }
+  LlmTunnel& llm_tunnel() { return llm_tunnel_; }
   // Without its sessions.
   v1::JobStatus Status();
 
@@ -75,6 +77,7 @@ class Job {
   state::File& state_;
   const int64_t audit_bytes_;
   std::atomic<bool> ended_;
+  LlmTunnel llm_tunnel_;
 
   std::mutex mutex_;
   std::condition_variable changed_;

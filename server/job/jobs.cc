@@ -35,6 +35,7 @@ audit::Event Created(const state::Session& record) {
       .Flag("uncommitted", created.uncommitted())
       .Flag("open_network", created.open_network())
       .Flag("shared_loopback", created.shared_loopback())
+      .Text("runtime", created.runtime())
       .Flag("unsealed", record.stage() != state::Session::STAGE_SEALED)
       .Text("shell_init", created.settings().shell_init())
       .Number("source_file_count", created.file_count())

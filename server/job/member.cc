@@ -5,6 +5,7 @@
 #include "absl/time/clock.h"
 #include "backend/base/errors.h"
 #include "backend/base/proto_time.h"
+#include "server/watch/log.h"
 
 namespace glovebox::server {
 namespace {
@@ -17,7 +18,8 @@ Shape ShapeOf(const state::Session& record) {
       created.settings(),
       FromProto(created.timeout()),
       created.open_network(),
-      created.shared_loopback()};
+      created.shared_loopback(),
+      created.runtime()};
 }
 
 }  // namespace
@@ -54,6 +56,7 @@ absl::StatusOr<Session*> Member::Open() {
 absl::Status Member::Close(absl::string_view cause) {
   const std::lock_guard lock(mutex_);
   if (closing_.exchange(true)) return closed_;
+  const LogScope ids(job_->task_id(), id());
   state_
       .Change([&](state::State& state) {
         const auto found = state.mutable_sessions()->find(id());

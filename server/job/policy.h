@@ -23,6 +23,8 @@ struct Policy {
   bool allow_shared_loopback = false;
   bool full_tree = false;  // For a request that does not say.
   std::vector<std::string> checkout_roots;
+  std::string agent_socket;
+  int64_t standby_sessions = 0;
 
   bool shared() const { return waivers.Has(Waiver::kSharedWorker); }
 };

@@ -129,6 +129,19 @@ absl::Status Tunnel::Record(const v1::ProxyRecord& record) {
                           .Number("http_status", record.http_status()));
 }
 
+absl::Status Tunnel::Record(const v1::LlmRecord& record) {
+  return log_->Append(audit::Event("llm_request")
+                          .Text("sandbox_id", session_id_)
+                          .Text("path", record.path().substr(0, 200))
+                          .Text("model", record.model().substr(0, 200))
+                          .Number("http_status", record.http_status())
+                          .Flag("allowed", record.denial().empty())
+                          .Text("denial", record.denial().substr(0, 1000))
+                          .Number("input_tokens", record.input_tokens())
+                          .Number("output_tokens", record.output_tokens())
+                          .Flag("estimated", record.estimated()));
+}
+
 absl::StatusOr<std::optional<Segment>> Tunnel::Next(const Deadline& deadline) {
   std::unique_lock lock(mutex_);
   GB_RETURN_IF_ERROR(
@@ -163,6 +176,22 @@ void Tunnel::CloseLocked(const absl::Status& why) {
 bool Tunnel::closed() {
   const std::lock_guard lock(mutex_);
   return closed_.has_value();
+}
+
+absl::Status LlmTunnel::Attach(std::shared_ptr<Tunnel> tunnel) {
+  const std::lock_guard lock(mutex_);
+  if (tunnel_ && !tunnel_->closed())
+    return Error(Reason::kTooBusy, "the job has an LLM proxy already; let that end first");
+  tunnel_ = std::move(tunnel);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<Tunnel>> LlmTunnel::Find() {
+  const std::lock_guard lock(mutex_);
+  if (tunnel_ && !tunnel_->closed()) return tunnel_;
+  return Error(
+      Reason::kNetworkNotAllowed,
+      "the job has no tunnel to an LLM proxy; open one first, as `glovebox agent --llm` does");
 }
 
 }  // namespace glovebox::server

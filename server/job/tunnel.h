@@ -31,6 +31,7 @@ class Tunnel {
 
   void FromProxy(Segment segment);
   absl::Status Record(const v1::ProxyRecord& record);
+  absl::Status Record(const v1::LlmRecord& record);
   // The next segment for the proxy, or nothing once the tunnel is closed.
   absl::StatusOr<std::optional<Segment>> Next(const Deadline& deadline);
 
@@ -74,6 +75,17 @@ class Tunnel {
   std::deque<Segment> queue_;
   size_t queued_bytes_ = 0;
   std::optional<absl::Status> closed_;
+};
+
+// A job's one tunnel to an LLM proxy, so that there is one count of its budgets. Thread-safe.
+class LlmTunnel {
+ public:
+  absl::Status Attach(std::shared_ptr<Tunnel> tunnel);
+  absl::StatusOr<std::shared_ptr<Tunnel>> Find();
+
+ private:
+  std::mutex mutex_;
+  std::shared_ptr<Tunnel> tunnel_;
 };
 
 // "CONNECT example.org:443" or "GET mirror.example", of the start of a request to a proxy. It

@@ -47,6 +47,7 @@ void Inherit(const state::Session& parent, v1::CreateSessionRequest& request) {
   if (request.platform().empty() && request.image() == parent.image_reference())
     request.set_platform(created.platform());
   if (request.task_id().empty()) request.set_task_id(created.task_id());
+  if (request.runtime().empty()) request.set_runtime(created.runtime());
   v1::Resources resources = created.resources();
   resources.MergeFrom(request.resources());
   *request.mutable_resources() = resources;
@@ -104,8 +105,10 @@ Worker::Worker(Policy policy, Provider& provider, state::File& state, audit::Arc
       uploads_(state.folder().path(), static_cast<uint64_t>(limits().Get(Bound::kSource)),
                static_cast<size_t>(limits().Get(Bound::kSessions))),
       memory_gate_(limits().Get(Bound::kFreeMemory)),
+      standby_(provider),
       jobs_(policy_, provider, state, archive) {
-  state_.OnDoubt([&archive](const state::Doubt& doubt) {
+  state_.OnDoubt([this, &archive](const state::Doubt& doubt) {
+    metrics_.CountCleanupFailure();
     NoteDoubt(archive, "container_cleanup_failed", doubt);
   });
 }
@@ -177,6 +180,7 @@ v1::GetCapabilitiesResponse Worker::Describe(const Posture& posture) {
   AddLimits(limits(), response);
   response.set_engine_version(posture.engine_version);
   response.set_platform(posture.platform);
+  response.mutable_runtimes()->Add(posture.runtimes.begin(), posture.runtimes.end());
   response.set_full_tree_by_default(policy_.full_tree);
   response.mutable_checkout_roots()->Add(policy_.checkout_roots.begin(),
                                          policy_.checkout_roots.end());
@@ -221,7 +225,7 @@ Worker::Created Worker::Create(const v1::CreateSessionRequest& given,
   }
 
   // From here on, a failure drops the session, which removes it.
-  GB_ASSIGN_OR_RETURN(std::unique_ptr<Session> session, provider_.Prepare(shape));
+  GB_ASSIGN_OR_RETURN(std::unique_ptr<Session> session, standby_.Take(shape));
   GB_ASSIGN_OR_RETURN(const v1::CreateSessionResponse found, session->Bind(source, deadline));
   const std::string& fingerprint = found.source_fingerprint();
   if (request.has_manifest() && request.manifest().source_fingerprint() != fingerprint) {
@@ -250,10 +254,13 @@ Worker::Created Worker::Create(const v1::CreateSessionRequest& given,
   *response.mutable_timeout() = ToProto(shape.timeout);
   response.set_open_network(shape.open_network);
   response.set_shared_loopback(shape.shared_loopback);
+  response.set_runtime(shape.runtime);
   for (const std::string& name : policy_.waivers.Names()) response.add_waivers(name);
   GB_ASSIGN_OR_RETURN(
       const std::shared_ptr<Member> member,
       jobs_.Adopt(std::move(session), record, request.job_limits(), PostureEvent(posture)));
+  LogScope ids(member->job()->task_id(), member->id());
+  ids.request_id = request.request_id();
   spdlog::info("created {} for the task {} at {}", member->id(), Quoted(member->job()->task_id()),
                request.commit());
   return member->record().created();
@@ -324,6 +331,7 @@ v1::ListSessionsResponse Worker::ListSessions() {
 
 void Worker::Tick() {
   uploads_.DropExpired();
+  metrics_.Set({Health().ok(), !state_.CheckNotQuarantined().ok(), jobs_.Members().size()});
   state_.Flush();
   for (const state::Doubt& doubt : state_.TakeReceipts()) {
     spdlog::info("the reaper confirms what was in doubt of {}", doubt.session_id());
@@ -365,9 +373,25 @@ void Worker::Tidy() {
     next_sweep_ = absl::Now() + absl::Seconds(30);
     Sweep();
   }
-  const std::lock_guard lock(mutex_);
-  resuming_ = false;
-  resumed_.notify_all();
+  {
+    const std::lock_guard lock(mutex_);
+    resuming_ = false;
+    resumed_.notify_all();
+  }
+  PrepareAhead();
+}
+
+void Worker::PrepareAhead() {
+  if (policy_.standby_sessions == 0) return;
+  const std::vector<std::string> allowed =
+      policy_.images.empty() ? images_.Allowlist() : policy_.images;
+  const bool wanted = Health().ok() && !allowed.empty() && (policy_.shared() || jobs_.Unused());
+  const absl::Status status =
+      standby_.Tidy(wanted ? static_cast<size_t>(policy_.standby_sessions) : 0,
+                    [&] { return images_.ShapeFor(allowed[0], {}, cpu_count_); });
+  if (status.ok()) return;
+  spdlog::warn("cannot prepare a session ahead: {}", std::string(status.message()));
+  next_check_ = absl::Now() + absl::Seconds(15);
 }
 
 }  // namespace glovebox::server

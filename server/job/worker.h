@@ -9,7 +9,10 @@
 
 #include "server/job/catalogue.h"
 #include "server/job/jobs.h"
+#include "server/job/standby.h"
 #include "server/job/uploads.h"
+#include "server/watch/log.h"
+#include "server/watch/metrics.h"
 
 namespace glovebox::server {
 
@@ -30,6 +33,7 @@ class Worker {
   Jobs& jobs() { return jobs_; }
   state::File& state() { return state_; }
   audit::Archive& archive() { return archive_; }
+  Metrics& metrics() { return metrics_; }
   // Null unless the worker is shared.
   MemoryGate* memory_gate() { return policy_.shared() ? &memory_gate_ : nullptr; }
 
@@ -68,11 +72,13 @@ class Worker {
                  const Deadline& deadline);
   Created CreateOnce(const v1::CreateSessionRequest& request, const Deadline& deadline);
   void Sweep();
+  void PrepareAhead();
 
   const Policy policy_;
   Provider& provider_;
   state::File& state_;
   audit::Archive& archive_;
+  Metrics metrics_;
   Catalogue images_;
   std::atomic<int64_t> cpu_count_ = 0;
   Uploads uploads_;
@@ -87,6 +93,7 @@ class Worker {
   std::condition_variable resumed_;
   std::map<std::pair<std::string, std::string>, Creation> creations_;  // By task and request id.
 
+  Standby standby_;
   Jobs jobs_;  // Last, so that its commands end before the rest goes.
 };
 

@@ -31,6 +31,7 @@ void Rpc::Expect(absl::Duration patience) {
 
 grpc::Status Rpc::Answer(const absl::Status& result) {
   const absl::Status status = Finish(result);
+  worker().metrics().CountCall(method_, socket(), status, absl::Now() - start());
   if (status.ok()) {
     spdlog::debug("{}: OK", method_);
     return grpc::Status::OK;

@@ -14,6 +14,7 @@ void ReadFromProxy(TunnelStream& stream, Tunnel& tunnel) {
   for (v1::TunnelRequest message; status.ok() && stream.Read(&message);) {
     if (message.has_segment()) tunnel.FromProxy(SegmentOf(message.segment()));
     if (message.has_record()) status = tunnel.Record(message.record());
+    if (message.has_llm_record()) status = tunnel.Record(message.llm_record());
   }
   tunnel.Close(status);
 }
@@ -33,7 +34,7 @@ absl::Status ServeTunnel(Rpc& call, grpc::ServerContext* context, TunnelStream* 
   v1::TunnelRequest first;
   GB_RETURN_IF_ERROR(ReadFirst(call, stream, first));
   GB_RETURN_IF_ERROR(call.Join(first.session_id()));
-  if (!call.worker().policy().allow_provisioning) {
+  if (!first.llm() && !call.worker().policy().allow_provisioning) {
     return Error(Reason::kNetworkNotAllowed,
                  "this daemon lets no command reach a proxy; set provisioning.allow in its "
                  "configuration, or give `worker start` --provisioning");
@@ -43,7 +44,8 @@ absl::Status ServeTunnel(Rpc& call, grpc::ServerContext* context, TunnelStream* 
   const auto tunnel = std::make_shared<Tunnel>(
       member->id(), member->job()->log(),
       static_cast<uint64_t>(call.worker().limits().Get(Bound::kProxyBytes)));
-  GB_RETURN_IF_ERROR(member->stage().Attach(tunnel));
+  GB_RETURN_IF_ERROR(first.llm() ? member->job()->llm_tunnel().Attach(tunnel)
+                                 : member->stage().Attach(tunnel));
   const std::future<void> reader =
       std::async(std::launch::async, [&] { ReadFromProxy(*stream, *tunnel); });
   absl::Status status =

@@ -1,6 +1,7 @@
 #include "backend/base/units.h"
 #include "glovebox/v1/services.grpc.pb.h"
 #include "server/job/requests.h"
+#include "server/rpc/agent_calls.h"
 #include "server/rpc/provisioning_calls.h"
 
 namespace glovebox::server {
@@ -136,6 +137,21 @@ class SessionService final : public v1::SessionService::Service {
                               v1::ImportSnapshotResponse* /*response*/) override {
     return Handle(socket_, "ImportSnapshot", context,
                   [&](Rpc& call) { return ServeImportSnapshot(call, *request); });
+  }
+
+  grpc::Status RunAgent(ServerContext* context, const v1::RunAgentRequest* request,
+                        grpc::ServerWriter<v1::RunAgentResponse>* writer) override {
+    return Handle(socket_, "RunAgent", context, [&](Rpc& call) {
+      return ServeAgent(call, *request, SinkFor<v1::RunAgentResponse>(writer));
+    });
+  }
+
+  grpc::Status GetMetrics(ServerContext* context, const v1::GetMetricsRequest* /*request*/,
+                          v1::GetMetricsResponse* response) override {
+    return Handle(socket_, "GetMetrics", context, [&](Rpc& /*call*/) {
+      response->set_text(worker_.metrics().Text());
+      return absl::OkStatus();
+    });
   }
 
   grpc::Status ListSessions(ServerContext* context, const v1::ListSessionsRequest* /*request*/,

@@ -17,13 +17,18 @@ void RunWithDaemon(const std::vector<std::string>& argv) {
   CHECK(daemon.Owned().empty());
 }
 
-TEST_CASE("The Python package, its adapters and the interactive shell", "[python]") {
+TEST_CASE("The Python package, its adapters, the interactive shell and the example bot",
+          "[python]") {
   RunWithDaemon({"/usr/bin/python3", "-B", "-m", "pytest", "-q", "--tb=short", "-p",
                  "no:cacheprovider", SourcePath("tests/python")});
 }
 
 TEST_CASE("The MCP server, through the official SDK", "[mcp]") {
   RunWithDaemon({"node", "--test", SourcePath("tests/node/mcp.test.js")});
+}
+
+TEST_CASE("The LLM proxy, through the providers' official clients", "[llm]") {
+  RunWithDaemon({"node", "--test", SourcePath("tests/node/llm.test.js")});
 }
 
 }  // namespace

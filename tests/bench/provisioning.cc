@@ -1,17 +1,14 @@
 // A job that installs its dependencies, beside one that imports them. docs/performance.md has the
 // method.
-#include <iostream>
-
-#include "absl/strings/str_format.h"
+#include "tests/bench/figures.h"
 #include "tests/projects/world.h"
 
 namespace glovebox::test {
 namespace {
 
-TEST_CASE("Snapshots") {
+TEST_CASE("Snapshots", "[snapshots]") {
   const int packages = FullRun() ? 200 : 5;
   const World world(packages);
-  std::cout << "| Project | First job | Second job | Ratio |\n";
   for (const char* kind : FullRun() ? std::vector{"python", "node"} : std::vector{"node"}) {
     const GitRepo repo(world.Project(kind));
     const auto seconds = [&](const char* expected) {
@@ -25,8 +22,9 @@ TEST_CASE("Snapshots") {
     };
     const double first = seconds("saved the snapshot");
     const double second = seconds("imported the snapshot");
-    std::cout << absl::StrFormat("| %s, %d packages | %.1f s | %.1f s | %.2f |\n", kind, packages,
-                                 first, second, second / first);
+    Report({absl::StrCat("Create from a snapshot, ", packages, " ", kind, " packages"),
+            {second * 1000}},
+           {"installing them", {first * 1000}});
   }
 }
 

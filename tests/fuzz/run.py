@@ -22,6 +22,11 @@ SEEDS = {
         b"\2" + frame(7, b"output") + frame(8, b"error") + frame(11, b"\x10\x01"),
     ],
     "ignore_rules": [b"a/b/c.log\n*.log\n!/a/**/[b-d].l?g\nbuild/\n\\#x\\ \r\n"],
+    "llm_traffic": [
+        b'{"model":"m","stream":true,"max_tokens":9,"tools":[{"type":"custom"}],'
+        b'"messages":[{"role":"user","content":[{"type":"text","source":{"type":"text"}}]}]}',
+        b'data: {"type":"message_delta","choices":[],"usage":{"output_tokens":2}}\n\nthe-long-key',
+    ],
     "paths": [b"/workspace/a/./b", b"/tmp//x", b"a\nb/../..\nb\n.GIT/x", b"1.5 GiB", b"1m30s"],
     "proxy_traffic": [
         b"\2" + bytes(12) + b"data",

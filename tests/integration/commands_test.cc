@@ -158,6 +158,8 @@ TEST_CASE("A command cannot take init or the workspace away from the next", "[co
     CHECK_THAT(result.stderr(), Contains("not permitted") || Contains("Permission denied"));
   }
   CHECK(box.Out("kill -KILL 1; kill -STOP 1; prlimit --pid $$ --nofile=99:99; ulimit -n") == "99");
+  CHECK_THAT(box.Sh("python3 -c 'import fcntl; fcntl.fcntl(0, fcntl.F_SETSIG, 9)'").stderr(),
+             Contains("not permitted"));
   box.Out("chmod 000 /workspace ~");
   CHECK(Must(box.Read("README")) == "hello\n");
   CHECK(box.Out("touch ~/x; cat README") == "hello");

@@ -134,8 +134,7 @@ TEST_CASE("Promise 8: the daemon loads neither libgit2 nor libarchive", "[daemon
   };
   CHECK_THAT(libraries("bin/gloveboxd"),
              Contains("libcurl") && !Contains("libgit2") && !Contains("libarchive"));
-  CHECK_THAT(libraries("bin/glovebox"),
-             Contains("libgit2") && Contains("libarchive") && !Contains("libcurl"));
+  CHECK_THAT(libraries("libexec/glovebox-client"), Contains("libgit2") && Contains("libarchive"));
 }
 
 TEST_CASE("Promise 9: the agent's socket serves tool calls only", "[daemon]") {

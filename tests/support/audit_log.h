@@ -26,7 +26,8 @@ inline std::vector<nlohmann::json> Records(const std::string& text, const std::s
   std::vector<nlohmann::json> records;
   for (const absl::string_view line : absl::StrSplit(text, '\n', absl::SkipEmpty())) {
     nlohmann::json record = nlohmann::json::parse(line.begin(), line.end());
-    if (record.at("event") == name || record.value("method", "") == name) records.push_back(record);
+    if (record.at("event") == name || (record.at("event") == "call" && record.at("method") == name))
+      records.push_back(record);
   }
   return records;
 }

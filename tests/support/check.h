@@ -1,10 +1,10 @@
 // Assertions on statuses.
 #pragma once
 
-#include <catch2/catch.hpp>
 #include <string>
 
 #include "backend/base/errors.h"
+#include "tests/support/catch.h"
 
 namespace glovebox::test {
 

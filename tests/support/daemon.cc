@@ -20,6 +20,8 @@ std::string DaemonBuildPath(const std::string& relative) {
   return RequiredVariable("GLOVEBOX_TEST_DAEMON_BUILD") + "/" + relative;
 }
 
+bool UnderGvisor() { return std::getenv("GLOVEBOX_TEST_RUNTIME") != nullptr; }
+
 const std::string& DevImage() {
   static const std::string pin = [] {
     const Daemon loader({.image_keys = "allow_add = true"});
@@ -43,10 +45,12 @@ Daemon::Daemon(const DaemonOptions& options) : folder_(Must(TempFolder::Create()
   REQUIRE(chmod(folder_.path().c_str(), 0711) == 0);  // The engine mounts files from below it.
   const std::string engine =
       options.engine.empty() ? RequiredVariable("GLOVEBOX_TEST_ENGINE") : options.engine;
+  const bool gvisor = UnderGvisor() && options.engine_keys.find("runtime") == std::string::npos;
   Put(config_file(),
       absl::StrCat(options.root_keys, "\nguest_dir = '", BuildPath("libexec/glovebox"),
                    "'\nstate_dir = '", state_dir(), "'\nwaivers = [", options.waivers,
-                   "]\n[engine]\naddress = '", engine, "'\n", options.engine_keys, "\n[images]\n",
+                   "]\n[engine]\naddress = '", engine, "'\n", options.engine_keys,
+                   gvisor ? "\nruntime = 'gvisor'" : "", "\n[images]\n",
                    options.image_keys ? *options.image_keys : "allow = ['" + DevImage() + "']",
                    "\n", options.more, "\n"));
   Start();

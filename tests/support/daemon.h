@@ -21,6 +21,9 @@ std::vector<engine::Resource> Resources(const engine::Labels& labels);
 // A program of the build whose daemon is under test, which may be one with sanitizers.
 std::string DaemonBuildPath(const std::string& relative);
 
+// Whether this is the suite `gvisor`, in which that is the runtime of every daemon that names none.
+bool UnderGvisor();
+
 // What a development host may lack.
 inline constexpr char kHostWaivers[] = R"("cgroup-limits", "disk-quota", "storage-encryption")";
 

@@ -1,7 +1,14 @@
 #define CATCH_CONFIG_RUNNER
-#include <catch2/catch.hpp>
 #include <csignal>
 #include <cstdlib>
+
+#if __has_include(<catch2/catch.hpp>)
+#include <catch2/catch.hpp>
+constexpr auto kNoMatchFails = Catch::WarnAbout::NoTests;
+#else
+#include <catch2/catch_session.hpp>
+constexpr auto kNoMatchFails = Catch::WarnAbout::UnmatchedTestSpec;
+#endif
 
 int main(int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);
@@ -10,7 +17,7 @@ int main(int argc, char** argv) {
   // Set by `./dev test --only`.
   if (const char* only = std::getenv("GLOVEBOX_TEST_ONLY"); only != nullptr && *only != '\0') {
     session.configData().testsOrTags.emplace_back(only);
-    session.configData().warnings = Catch::WarnAbout::NoTests;  // Which fails the run.
+    session.configData().warnings = kNoMatchFails;
   }
   return session.run();
 }

@@ -1,7 +1,7 @@
 add_executable(unit_tests base_test.cc bundle_test.cc checkpoint_test.cc client_test.cc edit_test.cc
-  patch_test.cc provision_test.cc repo_test.cc sources_test.cc timeline_test.cc toolbox_test.cc
+  formats_test.cc llm_test.cc patch_test.cc provision_test.cc repo_test.cc sources_test.cc timeline_test.cc toolbox_test.cc
   verify_test.cc workspace.cc)
-target_link_libraries(unit_tests PRIVATE gb_test_main gb_engine gb_escape_filter gb_provision
+target_link_libraries(unit_tests PRIVATE gb_test_main gb_batch gb_engine gb_escape_filter gb_llm_rules gb_provision
   gb_sandbox gb_toolbox)
 add_test(NAME unit COMMAND unit_tests)
 

@@ -15,6 +15,18 @@ absl::StatusOr<server::Config> Parse(const std::string& top, const std::string& 
       "state_dir = '/s'\n" + top + "[engine]\naddress = 'unix:///e.sock'\n" + tables, "g.toml");
 }
 
+TEST_CASE("A stored configuration opens whole, and so does the packaged one", "[formats]") {
+  const auto read = [](const char* path) {
+    return Must(server::ParseConfig(Must(ReadFile(SourcePath(path))), path));
+  };
+  const server::Config config = read("tests/data/gloveboxd-1.toml");
+  CHECK(config.policy.waivers.Names().size() == 8);
+  CHECK(config.policy.image_settings.at("task:1").workspace() == "/testbed");
+  CHECK(config.policy.limits.Get(Bound::kMemory) == int64_t{3} << 29U);
+  CHECK(config.docker.stop_grace == absl::Seconds(7));
+  CHECK(read("deploy/debian/gloveboxd.toml").policy.waivers.Names().empty());
+}
+
 TEST_CASE("CRLF, a byte order mark and blank lines change nothing", "[config]") {
   const std::string clean =
       "state_dir = '/s'\nwaivers = ['disk-quota']\n[engine]\naddress = 'unix:///e.sock'\n"

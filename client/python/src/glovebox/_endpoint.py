@@ -30,6 +30,13 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def own_session(given: str | None) -> str:
+    session = os.getenv("GLOVEBOX_SESSION_ID") if given is None else given
+    if not session:
+        raise GloveboxError.of("BAD_REQUEST", "give a session's id, or set GLOVEBOX_SESSION_ID")
+    return session
+
+
 @dataclass(frozen=True)
 class Endpoint:
     address: str

@@ -7,7 +7,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 import grpc
 
 from . import _blocking, _commands, _control, _files, _program
-from ._endpoint import AnyPath, Endpoint
+from ._endpoint import AnyPath, Endpoint, own_session
 from ._plan import Output, Plan, describe
 from .v1.sessions_pb2 import CreateSessionResponse
 from .v1.tools_pb2 import ExecResponse
@@ -153,8 +153,8 @@ verify = _function(_program.verify, _as_it_is)
 
 
 def attach(
-    session_id: str, *, address: str | None = None, tls_dir: AnyPath | None = None
+    session_id: str | None = None, *, address: str | None = None, tls_dir: AnyPath | None = None
 ) -> Session:
-    """A session that exists. The agent's socket will do for tool calls."""
-    info = CreateSessionResponse(session_id=session_id)
+    """A session that exists; in an agent's container, its own. The agent's socket will do."""
+    info = CreateSessionResponse(session_id=own_session(session_id))
     return Session(Endpoint.find(address, tls_dir), info, owned=False)

@@ -7,6 +7,13 @@ modprobe -a virtio_net dm_crypt overlay
 
 install -d -o worker -m 700 /run/glovebox-boot
 tar -xf "$boot" -C /run/glovebox-boot
+# A fleet would store a key that it was given, so there the guest makes its own.
+if [ ! -e /run/glovebox-boot/server.key ]; then
+  openssl req -config /dev/null -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 366 \
+    -subj /CN=glovebox-worker -addext subjectAltName=DNS:glovebox-worker \
+    -keyout /run/glovebox-boot/server.key -out /run/glovebox-boot/server.crt
+  echo "glovebox-certificate:$(base64 -w0 /run/glovebox-boot/server.crt)" >/dev/console
+fi
 chown -R worker /run/glovebox-boot
 
 # encrypted DEVICE NAME FOLDER. The key exists only in this kernel's memory.

@@ -1,0 +1,96 @@
+#include "client/batch/attempt.h"
+
+#include <fcntl.h>
+#include <google/protobuf/util/json_util.h>
+#include <poll.h>
+
+#include <csignal>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
+#include "backend/base/digest.h"
+#include "backend/base/errors.h"
+#include "backend/base/subprocess.h"
+
+namespace glovebox::batch {
+namespace {
+
+// The program's last line is "glovebox: MESSAGE [REASON]".
+absl::Status ErrorIn(absl::string_view log, int status) {
+  log = absl::StripTrailingAsciiWhitespace(log);
+  log = log.substr(std::min(log.rfind("glovebox: "), log.size()));
+  const size_t open = log.rfind(" [");
+  if (status != 125 || open == absl::string_view::npos || !absl::ConsumeSuffix(&log, "]"))
+    return Error(Reason::kInternal, "`glovebox run` ended with ", status, "; see glovebox.log");
+  return ErrorNamed(log.substr(open + 2), absl::StripPrefix(log.substr(0, open), "glovebox: "));
+}
+
+std::vector<std::string> Arguments(const std::string& program, const Job& job, const Place& place,
+                                   const std::string& folder) {
+  // The lease is short, so that a worker whose batch has vanished soon does too.
+  std::vector<std::string> argv = {"setpriv", "--pdeathsig=TERM", program,      "run",
+                                   "--json",  "--lease=2m",       "--grace=20s"};
+  argv.insert(argv.end(), job.flags.begin(), job.flags.end());
+  argv.insert(argv.end(),
+              {"--address=" + place.endpoint.address, "--task-id=" + job.id + "." + RandomHex(8),
+               "--patch=" + folder + "/patch", "--audit=" + folder + "/audit.jsonl"});
+  if (!place.image.empty()) argv.push_back("--image=" + place.image);
+  if (!place.endpoint.tls_folder.empty()) argv.push_back("--tls-dir=" + place.endpoint.tls_folder);
+  argv.emplace_back("--");
+  argv.insert(argv.end(), job.argv.begin(), job.argv.end());
+  return argv;
+}
+
+absl::StatusOr<v1::ExecResponse> Run(ProcessSpec spec, const std::string& folder,
+                                     const Deadline& stop) {
+  const std::string log_file = folder + "/glovebox.log";
+  GB_ASSIGN_OR_RETURN(const Fd log, Open(log_file, O_WRONLY | O_CREAT | O_APPEND, 0600));
+  GB_ASSIGN_OR_RETURN(Pipe out, MakePipe());
+  spec.out = out.write.get();
+  spec.err = log.get();
+  GB_ASSIGN_OR_RETURN(Subprocess run, Subprocess::Start(spec));
+  out.write.Close();
+  if (!stop.AwaitFd(out.read.get(), POLLIN, "the job").ok()) run.Signal(SIGTERM);
+  GB_ASSIGN_OR_RETURN(const std::string reply, ReadAll(out.read.get(), size_t{64} << 20U));
+  v1::ExecResponse result;
+  if (const int status = run.Wait();
+      status != 0 || !google::protobuf::util::JsonStringToMessage(reply, &result).ok())
+    return ErrorIn(ReadFile(log_file, SIZE_MAX).value_or(""), status);
+  GB_RETURN_IF_ERROR(CreateFile(folder + "/stdout", std::exchange(*result.mutable_stdout(), "")));
+  GB_RETURN_IF_ERROR(CreateFile(folder + "/stderr", std::exchange(*result.mutable_stderr(), "")));
+  return result;
+}
+
+}  // namespace
+
+const char* NameOf(Verdict verdict) {
+  return std::array{"passed", "failed", "refused", "infrastructure"}.at(
+      static_cast<size_t>(verdict));
+}
+
+Outcome OutcomeOf(const absl::Status& error) {
+  // These have the status codes of a fault in the request, but are the worker's.
+  for (const Reason reason : {Reason::kSessionNotFound, Reason::kUploadNotFound,
+                              Reason::kGateFailed, Reason::kQuarantined, Reason::kTooBusy,
+                              Reason::kAuditUnwritable, Reason::kJobEnded, Reason::kDiskFull}) {
+    if (Is(error, reason)) return {Verdict::kInfrastructure, error};
+  }
+  const bool own = absl::IsInvalidArgument(error) || absl::IsNotFound(error) ||
+                   absl::IsPermissionDenied(error) || absl::IsFailedPrecondition(error) ||
+                   absl::IsResourceExhausted(error) || absl::IsAlreadyExists(error);
+  return {own ? Verdict::kRefused : Verdict::kInfrastructure, error};
+}
+
+Outcome Attempt(const std::string& program, const Job& job, const Place& place, int from,
+                const std::string& folder, const Deadline& stop) {
+  const absl::StatusOr<v1::ExecResponse> result =
+      Run({.argv = Arguments(program, job, place, folder), .folder = from}, folder, stop);
+  if (!result.ok()) return OutcomeOf(result.status());
+  const auto& limits = result->limits_hit();
+  if (result->outcome() == v1::OUTCOME_CANCELLED &&
+      (limits.empty() || std::count(limits.begin(), limits.end(), v1::LIMIT_LEASE) != 0))
+    return OutcomeOf(Error(Reason::kCancelled, "the command was stopped: ", result->stop_reason()));
+  return {result->exit_code() == 0 ? Verdict::kPassed : Verdict::kFailed, {}, *result};
+}
+
+}  // namespace glovebox::batch

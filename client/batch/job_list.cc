@@ -1,0 +1,114 @@
+#include "client/batch/job_list.h"
+
+#include <algorithm>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "backend/base/digest.h"
+#include "backend/base/errors.h"
+#include "backend/base/escape.h"
+#include "backend/base/json_bounds.h"
+
+namespace glovebox::batch {
+namespace {
+
+using nlohmann::json;
+
+template <typename... Parts>
+absl::Status Fault(const Parts&... parts) {
+  return Error(Reason::kBadRequest, parts...);
+}
+
+bool IsName(const std::string& text, absl::string_view punctuation) {
+  return !text.empty() && text.size() <= 120 && absl::ascii_isalnum(text[0]) &&
+         std::all_of(text.begin(), text.end(), [&](char c) {
+           return absl::ascii_isalnum(c) || absl::StrContains(punctuation, c);
+         });
+}
+
+absl::StatusOr<std::string> Word(const std::string& key, const json& value) {
+  const std::string word = value.is_string() ? value.get<std::string>() : value.dump();
+  if ((value.is_string() || value.is_number()) && !absl::StrContains(word, '\0')) return word;
+  return Fault(Quoted(key), " must have text or numbers, with no NUL");
+}
+
+absl::Status AddFlag(const std::string& key, const json& value, std::vector<std::string>& flags) {
+  static const auto* const kOwn = new std::set<std::string>{
+      "--address", "--audit", "--help", "--json", "--patch", "--stdin", "--task-id", "--tls-dir"};
+  const std::string flag = "--" + absl::StrReplaceAll(key, {{"_", "-"}});
+  if (!IsName(key, "_-") || kOwn->contains(flag)) {
+    return Fault(Quoted(key), " is not for a job to set; remove it",
+                 key == "patch" ? ", or to start from a patch, write \"apply\"" : "");
+  }
+  if (value == true) flags.push_back(flag);
+  if (value.is_boolean() || value.is_null()) return absl::OkStatus();
+  const json values = value.is_structured() ? value : json::array({value});
+  for (const auto& [name, item] : values.items()) {
+    GB_ASSIGN_OR_RETURN(std::string word, Word(key, item));
+    if (value.is_object()) word.insert(0, name + "=");
+    if (word.empty()) return Fault(Quoted(key), " is empty; leave it out");
+    flags.push_back(absl::StrCat(flag, "=", word));
+  }
+  if (key == "rev") flags.emplace_back("--any-commit");
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Job> ParseJob(absl::string_view line) {
+  json fields = Fits(line, {}) ? json::parse(line.begin(), line.end(), nullptr, false) : json();
+  if (!fields.is_object()) return Fault("each line must be one whole JSON object, in UTF-8");
+  Job job;
+  job.digest = Sha256Hex(fields.dump());
+  job.id = Word("id", fields["id"]).value_or("");
+  if (!IsName(job.id, "._-+@"))
+    return Fault(
+        R"(give it an "id" of up to 120 letters, digits and ._-+@, with none of those first)");
+  if (!fields["image"].is_null()) {
+    GB_ASSIGN_OR_RETURN(job.image, Word("image", fields["image"]));
+  }
+  const json& command = fields["command"];
+  if (!(command.is_string() || command.is_array()) || command.empty() || command == "")
+    return Fault(R"(give it a "command": shell code, or a list of arguments)");
+  if (command.is_string()) job.argv = {"sh", "-c"};
+  for (const json& word : command) {
+    GB_ASSIGN_OR_RETURN(job.argv.emplace_back(), Word("command", word));
+  }
+  for (const char* key : {"id", "image", "command"}) fields.erase(key);
+  for (const auto& [key, value] : fields.items())
+    GB_RETURN_IF_ERROR(AddFlag(key, value, job.flags));
+  return job;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Job>> ParseJobs(absl::string_view text, const std::string& file_name) {
+  const std::string name = Printable(file_name);
+  if (absl::StartsWith(text, "\xFF\xFE") || absl::StartsWith(text, "\xFE\xFF"))
+    return Fault(name, ":1: the file is UTF-16; save it as UTF-8");
+  std::vector<Job> jobs;
+  std::map<std::string, size_t> lines;  // By id, in lower case, as some filesystems would have it.
+  size_t number = 0;
+  const char* separator = absl::StrContains(text, '\n') ? "\n" : "\r";
+  for (absl::string_view line : absl::StrSplit(text, separator)) {
+    ++number;
+    line = absl::StripAsciiWhitespace(absl::StripPrefix(line, "\xEF\xBB\xBF"));
+    if (line.empty()) continue;
+    absl::StatusOr<Job> job = ParseJob(line);
+    if (!job.ok()) return Fault(name, ":", number, ": ", job.status().message());
+    if (const auto [first, added] = lines.emplace(absl::AsciiStrToLower(job->id), number); !added) {
+      return Fault(name, ":", number, ": line ", first->second, " has the id ", Quoted(job->id),
+                   " too; change one");
+    }
+    job->line = number;
+    jobs.push_back(*std::move(job));
+  }
+  if (jobs.empty()) return Fault(name, ":1: there is no job; write one JSON object on each line");
+  return jobs;
+}
+
+}  // namespace glovebox::batch

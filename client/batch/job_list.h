@@ -1,0 +1,25 @@
+// A JSON Lines file of jobs, as docs/batch.md specifies it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/strings/string_view.h"
+#include "backend/base/status.h"
+
+namespace glovebox::batch {
+
+struct Job {
+  std::string id;  // Safe as a file's name.
+  size_t line = 0;
+  std::string digest;  // Of its keys and values, however they are written.
+  std::string image;   // An archive's path, a pin, or empty.
+  // For `glovebox run`: its other keys as flags, and its command.
+  std::vector<std::string> flags;
+  std::vector<std::string> argv;
+};
+
+// An error starts with "`file_name`:LINE:". It does not know which flags there are.
+absl::StatusOr<std::vector<Job>> ParseJobs(absl::string_view text, const std::string& file_name);
+
+}  // namespace glovebox::batch

@@ -1,0 +1,86 @@
+#include "client/batch/results.h"
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "backend/base/errors.h"
+#include "backend/base/escape.h"
+
+namespace glovebox::batch {
+
+namespace fs = std::filesystem;
+
+absl::StatusOr<Results> Results::Open(const std::string& path) {
+  std::error_code error;
+  const bool foreign =
+      fs::exists(path, error) && !fs::is_empty(path, error) && !fs::exists(path + "/.batch", error);
+  if (foreign) {
+    return Error(Reason::kAlreadyExists, Quoted(path),
+                 " has other files than a batch's; give --out a new folder");
+  }
+  if (fs::create_directories(path, error); error)
+    return SystemError(error.value(), "cannot make " + Quoted(path));
+  absl::StatusOr<Fd> lock = TryLockFile(path + "/.batch");
+  if (absl::IsAlreadyExists(lock.status()))
+    return Error(Reason::kTooBusy, "another batch is using ", Quoted(path), "; let it end first");
+  GB_RETURN_IF_ERROR(lock.status());
+  return Results(fs::absolute(path), *std::move(lock));
+}
+
+std::optional<Verdict> Results::Finished(const Job& job) const {
+  auto result =
+      nlohmann::json::parse(ReadFile(FolderOf(job) + "/result.json").value_or(""), nullptr, false);
+  for (const Verdict verdict : {Verdict::kPassed, Verdict::kFailed}) {
+    if (result.is_object() && result["job_sha256"] == job.digest &&
+        result["status"] == NameOf(verdict))
+      return verdict;
+  }
+  return std::nullopt;
+}
+
+std::string Results::AbandonedWorker(const Job& job) const {
+  if (ReadFile(FolderOf(job) + "/result.json").ok()) return "";
+  return ReadFile(FolderOf(job) + "/worker").value_or("");
+}
+
+absl::StatusOr<std::string> Results::Begin(const Job& job) const {
+  const std::string folder = FolderOf(job);
+  std::error_code error;
+  for (int i = 1; !error && fs::exists(folder, error); ++i) {
+    const std::string aside = absl::StrCat(path_, "/.earlier/", job.id, ".", i);
+    fs::create_directory(path_ + "/.earlier", error);
+    if (!error && !fs::exists(aside, error)) fs::rename(folder, aside, error);
+  }
+  if (!error) fs::create_directory(folder, error);
+  if (!error) return folder;
+  return SystemError(error.value(), "cannot make " + Quoted(folder));
+}
+
+absl::Status Results::NoteWorker(const Job& job, const std::string& id) const {
+  return CreateFile(FolderOf(job) + "/worker", id);
+}
+
+absl::Status Results::End(const Job& job, const Outcome& outcome, int attempts,
+                          absl::Duration time) const {
+  nlohmann::ordered_json result = {{"version", 1},
+                                   {"id", job.id},
+                                   {"status", NameOf(outcome.verdict)},
+                                   {"attempts", attempts},
+                                   {"milliseconds", absl::ToInt64Milliseconds(time)},
+                                   {"job_sha256", job.digest}};
+  if (outcome.error.ok()) {
+    result["outcome"] = v1::Outcome_Name(outcome.result.outcome());
+    result["exit_code"] = outcome.result.exit_code();
+    result["limits_hit"] = nlohmann::ordered_json::array();
+    for (const int limit : outcome.result.limits_hit())
+      result["limits_hit"].push_back(v1::Limit_Name(limit));
+    result["dropped_bytes"] =
+        outcome.result.stdout_dropped_bytes() + outcome.result.stderr_dropped_bytes();
+  } else {
+    result["reason"] = ReasonName(outcome.error);
+    result["message"] = Printable(outcome.error.message());
+  }
+  return ReplaceFile(FolderOf(job) + "/result.json", result.dump() + "\n", 0600);
+}
+
+}  // namespace glovebox::batch

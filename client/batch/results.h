@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+
+#include "client/batch/attempt.h"
+
+namespace glovebox::batch {
+
+// A batch's output: a folder for each job, whose result.json is written last. Nothing in it is
+// ever deleted. Thread-safe, for different jobs.
+class Results {
+ public:
+  // Makes the folder if need be. Only one batch can have it at a time.
+  static absl::StatusOr<Results> Open(const std::string& path);
+
+  // How the job passed or failed, if it has, as it is now written.
+  std::optional<Verdict> Finished(const Job& job) const;
+  // The worker of a try that was cut short, or "".
+  std::string AbandonedWorker(const Job& job) const;
+
+  // Moves any earlier try aside, and returns the job's folder.
+  absl::StatusOr<std::string> Begin(const Job& job) const;
+  absl::Status NoteWorker(const Job& job, const std::string& id) const;
+  absl::Status End(const Job& job, const Outcome& outcome, int attempts, absl::Duration time) const;
+
+ private:
+  Results(std::string path, Fd lock) : path_(std::move(path)), lock_(std::move(lock)) {}
+  std::string FolderOf(const Job& job) const { return path_ + "/" + job.id; }
+
+  std::string path_;
+  Fd lock_;
+};
+
+}  // namespace glovebox::batch

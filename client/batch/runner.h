@@ -1,0 +1,41 @@
+// Running a list of jobs, a few at a time.
+#pragma once
+
+#include <array>
+#include <functional>
+
+#include "client/batch/results.h"
+#include "client/worker/workers.h"
+
+namespace glovebox::batch {
+
+struct Tally {
+  size_t total = 0;
+  size_t running = 0;
+  size_t resumed = 0;  // Of those that have ended, the ones that an earlier run finished.
+  std::array<size_t, 4> ended{};  // By Verdict.
+};
+
+struct Options {
+  std::string program;  // `glovebox`.
+  std::string from;     // Where relative paths in jobs start.
+  size_t at_once = 1;
+  int attempts = 3;
+  // Each try gets a worker of its own, from a source that each thread makes for itself.
+  std::function<std::unique_ptr<worker::WorkerSource>()> workers = nullptr;
+  worker::WorkerSpec spec = {};  // Its images are for jobs that name none.
+  // With no `workers`, all jobs share this daemon.
+  client::Endpoint shared = {};
+  // At each change, with what happened, if that is worth a line. Never from two threads at once.
+  std::function<void(const Tally&, const std::string& news)> progress = nullptr;
+};
+
+// Whether a job's `image` names one that a daemon has, and so is no archive.
+bool IsPin(const std::string& image);
+
+// Skips the jobs that `results` has as passed or failed. When `stop` passes, those under way are
+// stopped, and get no result. An error means that results could not be written.
+absl::StatusOr<Tally> Run(const std::vector<Job>& jobs, const Results& results,
+                          const Options& options, const Deadline& stop);
+
+}  // namespace glovebox::batch

@@ -1,0 +1,130 @@
+// The subcommand that runs a list of jobs.
+#include <unistd.h>
+
+#include <filesystem>
+#include <numeric>
+
+#include "absl/strings/str_join.h"
+#include "backend/base/errors.h"
+#include "backend/base/escape.h"
+#include "client/batch/runner.h"
+#include "client/cli/interrupts.h"
+#include "client/cli/subcommands.h"
+#include "client/cli/worker_flags.h"
+
+namespace glovebox::cli {
+namespace {
+
+using batch::Tally;
+
+size_t Ended(const Tally& tally) {
+  return std::accumulate(tally.ended.begin(), tally.ended.end(), size_t{0});
+}
+
+std::string Counts(const Tally& tally, bool json) {
+  std::vector<std::string> parts;
+  for (size_t i = 0; i < tally.ended.size(); ++i) {
+    const char* name = NameOf(static_cast<batch::Verdict>(i));
+    if (json) parts.push_back(absl::StrCat("\"", name, "\":", tally.ended.at(i)));
+    if (!json && (i < 2 || tally.ended.at(i) != 0))
+      parts.push_back(absl::StrCat(tally.ended.at(i), " ", name));
+  }
+  return absl::StrJoin(parts, json ? "," : ", ");
+}
+
+// On a terminal, the last line is a bar.
+void ShowProgress(const Tally& tally, const std::string& news) {
+  constexpr size_t kWidth = 20;
+  const bool terminal = isatty(STDERR_FILENO) != 0;
+  const std::string count = absl::StrCat(Ended(tally), "/", tally.total);
+  if (terminal) WriteAll(STDERR_FILENO, "\r\x1b[K").IgnoreError();
+  if (!news.empty()) Note(terminal ? news : "[" + count + "] " + news);
+  if (!terminal) return;
+  std::string bar(kWidth * Ended(tally) / tally.total, '#');
+  bar.resize(kWidth, '.');
+  WriteAll(STDERR_FILENO, absl::StrCat("[", bar, "] ", count, ", ", tally.running, " running"))
+      .IgnoreError();
+}
+
+// So that a mistake on the last line is not found hours later.
+absl::Status CheckJob(const batch::Job& job, const batch::Options& options) {
+  GB_RETURN_IF_ERROR(CheckRun(job.flags));
+  const bool archive = !job.image.empty() && !batch::IsPin(job.image);
+  if (options.workers && !archive && (!job.image.empty() || options.spec.image_archives.empty())) {
+    return Error(Reason::kBadRequest,
+                 R"(a worker VM needs an archive; give its path as "image", or give --image)");
+  }
+  if (archive && access((std::filesystem::path(options.from) / job.image).c_str(), R_OK) != 0) {
+    return Error(Reason::kBadRequest, "the image ", Quoted(job.image),
+                 " is neither a pin nor a readable archive; a path starts at this file's folder");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<int> Batch(Invocation& in) {
+  std::string out;
+  uint64_t at_once = 2;
+  uint64_t attempts = 3;
+  bool vms = false;
+  in.Required("--out", "DIR", out, "For the results; give it again to resume (required)");
+  in.Count("--jobs", at_once, "How many at once. Default: 2");
+  in.Count("--attempts", attempts, "Tries of a job whose worker fails. Default: 3");
+  in.Switch("--vm", vms, "Give each job a VM on this machine");
+  WorkerFlags workers(in, true);
+  GB_ASSIGN_OR_RETURN(const auto arguments, in.Parse(1, 1));
+  batch::Options options{std::filesystem::read_symlink("/proc/self/exe"),
+                         std::filesystem::absolute(arguments[0]).parent_path(),
+                         std::min<uint64_t>(at_once, 1000),
+                         static_cast<int>(std::min<uint64_t>(attempts, 100))};
+  options.progress = ShowProgress;
+  if (vms) workers.nomad_job.clear();
+  if (vms || !workers.nomad_job.empty()) {
+    options.workers = [&] { return workers.Source(true); };
+    options.spec = workers.spec;
+  } else {
+    if (!in.CheckOnly("--out", {"--jobs", "--attempts", "--address", "--tls-dir", "--json"}).ok())
+      return in.UsageError("the flags of `worker start` need --vm or --nomad");
+    GB_RETURN_IF_ERROR(in.Connect().status());
+    options.shared = in.endpoint();
+    if (!options.shared.tls_folder.empty())
+      options.shared.tls_folder = std::filesystem::absolute(options.shared.tls_folder);
+  }
+  GB_ASSIGN_OR_RETURN(const Fd file, OpenInput(arguments[0]));
+  GB_ASSIGN_OR_RETURN(const std::string text, ReadAll(file.get(), size_t{1} << 30U));
+  GB_ASSIGN_OR_RETURN(const std::vector<batch::Job> jobs, batch::ParseJobs(text, arguments[0]));
+  for (const batch::Job& job : jobs) {
+    const absl::Status checked = CheckJob(job, options);
+    if (checked.ok()) continue;
+    const absl::string_view why = checked.message().substr(0, checked.message().find("; usage:"));
+    return Error(Reason::kBadRequest, Printable(arguments[0]), ":", job.line, ": ", why,
+                 why == checked.message() ? "" : "; a job's keys are the flags of `glovebox run`");
+  }
+  GB_ASSIGN_OR_RETURN(const batch::Results results, batch::Results::Open(out));
+
+  Interrupts interrupts;
+  const auto watch = interrupts.Watch([] {});
+  const absl::StatusOr<Tally> tally = batch::Run(jobs, results, options, interrupts.AsDeadline());
+  if (isatty(STDERR_FILENO) != 0) WriteAll(STDERR_FILENO, "\r\x1b[K").IgnoreError();
+  GB_RETURN_IF_ERROR(tally.status());
+  GB_RETURN_IF_ERROR(
+      Print(in.json() ? absl::StrCat("{\"jobs\":", tally->total, ",", Counts(*tally, true), "}\n")
+                      : absl::StrCat(tally->total, " jobs: ", Counts(*tally, false), "\n"))
+          .status());
+  if (tally->ended[0] + tally->ended[1] == tally->total) return 0;
+  Note("some jobs have not passed or failed; run this again to try just those");
+  return interrupts.exit_status() != 0 ? interrupts.exit_status() : 1;
+}
+
+}  // namespace
+
+const Subcommand kBatch = {"batch", "JOBS.jsonl --out DIR [--jobs N] [--vm | --nomad JOB]",
+                           "Run a list of jobs, and save each one's patch and result", R"(
+Each line has an "id", a "command", and any flags of `glovebox run` as further keys. They run on the
+daemon at --address, or each in a worker VM of its own, which the flags of `worker start` describe.
+It exits with 0 if every job has passed or failed, and otherwise with 1.
+
+  {"id": "issue-42", "repo": "project", "image": "task.tar", "apply": "42.patch", "command": "make test"}
+)",
+                           Batch};
+
+}  // namespace glovebox::cli

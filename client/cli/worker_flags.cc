@@ -1,0 +1,70 @@
+#include "client/cli/worker_flags.h"
+
+#include <filesystem>
+
+#include "absl/strings/str_cat.h"
+#include "backend/base/digest.h"
+#include "client/worker/nomad.h"
+
+namespace glovebox::cli {
+namespace {
+
+std::string CacheFolder() {
+  const char* cache = std::getenv("XDG_CACHE_HOME");
+  const char* home = std::getenv("HOME");
+  if (cache != nullptr && *cache != '\0') return absl::StrCat(cache, "/glovebox");
+  return absl::StrCat(home != nullptr ? home : ".", "/.cache/glovebox");
+}
+
+}  // namespace
+
+WorkerFlags::WorkerFlags(Invocation& in, bool boots) {
+  in.Text("--home", "DIR", options_.home,
+          "For workers' keys, cached disks and logs. Default: $GLOVEBOX_WORKER_HOME",
+          "GLOVEBOX_WORKER_HOME");
+  in.Text("--nomad", "JOB", nomad_job, "Use this Nomad job's workers. Default: $GLOVEBOX_NOMAD_JOB",
+          "GLOVEBOX_NOMAD_JOB");
+  if (!boots) return;
+  in.List("--image", "ARCHIVE", spec.image_archives,
+          "An image to allow, from `docker save` or OCI; may be repeated");
+  in.Text("--vm-image", "DIR", options_.vm_image,
+          "From deploy/vm/build. Default: $GLOVEBOX_VM_IMAGE, or the latest", "GLOVEBOX_VM_IMAGE");
+  in.Size("--memory", spec.memory_bytes, "The VM's memory. Default: 4G");
+  in.Count("--cpus", spec.cpus, "The VM's CPUs. Default: 2");
+  in.Size("--disk", spec.disk_bytes, "Room for the job's files. Default: 16G");
+  in.Duration("--lifetime", spec.lifetime,
+              "Destroy the VM after this long, whatever it does. Default: 6h");
+  in.Switch("--processes", spec.processes,
+            "Let sessions have named processes and a shared loopback");
+  in.Switch("--provisioning", spec.provisioning,
+            "Let sessions be provisioned through a proxy on this machine");
+  in.Text("--listen", "IP", options_.listen, "Where to publish its port. Default: 127.0.0.1");
+  in.Duration("--idle", spec.idle, "Power it off after this long with no call. Default: 1h");
+}
+
+worker::LocalOptions WorkerFlags::Options() const {
+  worker::LocalOptions options = options_;
+  options.home =
+      std::filesystem::absolute(options.home.empty() ? CacheFolder() + "/worker" : options.home);
+  if (options.vm_image.empty()) options.vm_image = CacheFolder() + "/vm/current";
+  options.progress = Note;
+  return options;
+}
+
+std::unique_ptr<worker::Spares> WorkerFlags::Source(bool quiet) const {
+  worker::LocalOptions options = Options();
+  if (quiet) options.progress = [](const std::string&) {};
+  std::unique_ptr<worker::WorkerSource> source = std::make_unique<worker::LocalWorkers>(options);
+  std::error_code ignored;
+  std::string kind =
+      std::filesystem::canonical(options.vm_image, ignored).string() + options.listen;
+  if (!nomad_job.empty()) {
+    source = std::make_unique<worker::NomadWorkers>(nomad_job, options);
+    const char* address = std::getenv("NOMAD_ADDR");
+    absl::StrAppend(&kind, " ", nomad_job, " ", address != nullptr ? address : "");
+  }
+  return std::make_unique<worker::Spares>(options.home + "/spares/" + Sha256Hex(kind).substr(0, 16),
+                                          std::move(source));
+}
+
+}  // namespace glovebox::cli

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "client/cli/invocation.h"
+#include "client/worker/local.h"
+#include "client/worker/spares.h"
+
+namespace glovebox::cli {
+
+// The flags that say where workers come from, and what they are like. They work as in
+// command_flags.h.
+class WorkerFlags {
+ public:
+  // With `boots`, also the flags of the subcommands that start a VM.
+  WorkerFlags(Invocation& in, bool boots);
+
+  worker::LocalOptions Options() const;
+  // This machine or Nomad, with the workers that wait there.
+  std::unique_ptr<worker::Spares> Source(bool quiet = false) const;
+
+  worker::WorkerSpec spec;
+  std::string nomad_job;
+
+ private:
+  worker::LocalOptions options_;
+};
+
+}  // namespace glovebox::cli

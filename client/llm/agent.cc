@@ -1,0 +1,116 @@
+#include "client/llm/agent.h"
+
+#include <sys/eventfd.h>
+
+#include <nlohmann/json.hpp>
+
+#include "backend/base/audit_chain.h"
+#include "backend/base/errors.h"
+#include "backend/base/units.h"
+#include "client/llm/proxy.h"
+#include "client/proxy/tunnel.h"
+
+namespace glovebox::llm {
+namespace {
+
+class LlmService : public proxy::Service {
+ public:
+  explicit LlmService(const AgentStreams& streams) : streams_(streams) {}
+
+  absl::Status Start(const Config& config, Spent before) {
+    GB_ASSIGN_OR_RETURN(proxy_,
+                        Proxy::Start(
+                            config, [this](const v1::LlmRecord& record) { Keep(record); }, before));
+    return absl::OkStatus();
+  }
+  const Proxy& proxy() const { return *proxy_; }
+
+  absl::StatusOr<Fd> Connect(uint64_t /*id*/) override { return proxy_->Connect(); }
+  int records() const override { return ready_.get(); }
+
+  absl::StatusOr<std::vector<v1::TunnelRequest>> ReadRecords() override {
+    const std::lock_guard lock(mutex_);
+    if (eventfd_t ignored = 0; !stopped_) eventfd_read(ready_.get(), &ignored);
+    if (stopped_ && records_.empty()) return Error(Reason::kProxyFailed, "the proxy has stopped");
+    return std::exchange(records_, {});
+  }
+
+  absl::Status CheckTraffic(uint64_t bytes) const override {
+    if (bytes <= 16 * kGiB) return absl::OkStatus();
+    return Error(Reason::kTooLarge, "the agent has sent the LLM proxy more than 16 GiB");
+  }
+
+  void Stop() override {
+    proxy_->Stop();
+    stopped_ = true;
+  }
+
+ private:
+  void Keep(const v1::LlmRecord& record) {
+    constexpr size_t kMostDenialsShown = 20;
+    const std::lock_guard lock(mutex_);
+    *records_.emplace_back().mutable_llm_record() = record;
+    eventfd_write(ready_.get(), 1);
+    if (!record.denial().empty() && shown_.size() < kMostDenialsShown &&
+        shown_.insert(record.denial()).second)
+      streams_.on_denial("the LLM proxy refused a request: " + record.denial());
+  }
+
+  const AgentStreams& streams_;
+  const Fd ready_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  std::mutex mutex_;
+  std::vector<v1::TunnelRequest> records_;
+  std::set<std::string> shown_;
+  bool stopped_ = false;
+  std::unique_ptr<Proxy> proxy_;  // Last, so that its threads end first.
+};
+
+absl::StatusOr<Spent> SpentSoFar(client::Client& client, const std::string& session_id) {
+  Spent spent;
+  AuditLines lines([&](absl::string_view line, uint64_t /*number*/) {
+    if (line.find(R"("event":"llm_request")") == absl::string_view::npos) return absl::OkStatus();
+    auto record = nlohmann::json::parse(line.begin(), line.end(), nullptr, false);
+    if (!record.is_object() || record["allowed"] != true) return absl::OkStatus();
+    ++spent.calls;
+    for (const char* key : {"input_tokens", "output_tokens"}) {
+      if (record[key].is_number_unsigned())
+        spent.tokens += std::min(record[key].get<uint64_t>(), uint64_t{1} << 32U);
+    }
+    return absl::OkStatus();
+  });
+  v1::ExportAuditRequest request;
+  request.set_session_id(session_id);
+  GB_RETURN_IF_ERROR(
+      client.ExportAudit(request, [&](absl::string_view part) { return lines.Add(part); })
+          .status());
+  return spent;
+}
+
+}  // namespace
+
+absl::StatusOr<AgentOutcome> RunAgent(client::Client& client, v1::RunAgentRequest request,
+                                      const Config& config, const AgentStreams& streams,
+                                      client::Client* keeper) {
+  // The job has one such tunnel at a time, so from here on no one else adds to its count.
+  GB_ASSIGN_OR_RETURN(
+      auto call, (keeper != nullptr ? *keeper : client).OpenTunnel(request.session_id(), true));
+  auto service = std::make_unique<LlmService>(streams);
+  const absl::StatusOr<Spent> before = SpentSoFar(client, request.session_id());
+  if (absl::Status started = before.ok() ? service->Start(config, *before) : before.status();
+      !started.ok()) {
+    call->Cancel();
+    return started;
+  }
+  const Proxy& proxy = service->proxy();
+  request.set_llm_token(proxy.token());
+  proxy::Tunnel tunnel(std::move(service), std::move(call));
+  absl::StatusOr<v1::ExecResponse> result =
+      client.RunAgent(request, streams.on_stdout, streams.on_stderr);
+  const absl::Status closed = tunnel.Close();
+  GB_RETURN_IF_ERROR(result.status());
+  // An agent that was stopped, as at its job's end, says why itself.
+  if (result->stop_reason().empty()) GB_RETURN_IF_ERROR(closed);
+  return AgentOutcome{*std::move(result), proxy.spent()};
+}
+
+}  // namespace glovebox::llm

@@ -1,0 +1,29 @@
+// Running the operator's agent in a worker, with an LLM proxy on this machine.
+#pragma once
+
+#include "client/lib/client.h"
+#include "client/llm/config.h"
+#include "client/llm/ledger.h"
+
+namespace glovebox::llm {
+
+struct AgentStreams {
+  ByteSink on_stdout;
+  ByteSink on_stderr;
+  // Called from another thread, once for each reason why the proxy refused a request.
+  std::function<void(const std::string&)> on_denial = [](const std::string&) {};
+};
+
+struct AgentOutcome {
+  v1::ExecResponse result;
+  Spent spent;  // By the whole job.
+};
+
+// The agent's token lasts for this call, which ends with the job at the latest. The budgets go on
+// from what the job's audit shows as spent. If `client` may be cancelled, give another as `keeper`
+// for the tunnel, so that the last calls are still recorded.
+absl::StatusOr<AgentOutcome> RunAgent(client::Client& client, v1::RunAgentRequest request,
+                                      const Config& config, const AgentStreams& streams,
+                                      client::Client* keeper = nullptr);
+
+}  // namespace glovebox::llm

@@ -1,0 +1,47 @@
+// What the LLM proxy forwards, and to whom. docs/bot.md lists the keys.
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/strings/string_view.h"
+#include "absl/time/time.h"
+#include "backend/base/status.h"
+
+namespace glovebox::llm {
+
+enum class Style { kOpenAi, kAnthropic };
+
+inline constexpr char kChatPath[] = "/v1/chat/completions";
+inline constexpr char kResponsesPath[] = "/v1/responses";
+inline constexpr char kEmbeddingsPath[] = "/v1/embeddings";
+inline constexpr char kMessagesPath[] = "/v1/messages";
+inline constexpr char kCountPath[] = "/v1/messages/count_tokens";
+
+struct Provider {
+  Style style = Style::kOpenAi;
+  std::string url;  // What the provider's own client takes as its base URL, with no last slash.
+  std::string key;  // May be empty.
+  std::string ca;   // PEM. Empty for the system's authorities.
+  std::set<std::string> models;
+  std::set<std::string> paths;
+  // Fields, and types of content and of tools, beyond those that the proxy knows to be harmless.
+  std::set<std::string> allow;
+  uint64_t max_output_tokens = 8192;
+  bool legacy_max_tokens = false;  // It does not know max_completion_tokens.
+};
+
+struct Config {
+  // For the whole job.
+  uint64_t max_calls = 200;
+  uint64_t max_tokens = 2'000'000;
+  uint64_t max_request_bytes = uint64_t{4} << 20U;
+  absl::Duration timeout = absl::Minutes(10);
+  std::vector<Provider> providers;
+};
+
+// Also reads the keys that it names. An error starts with "`file_name`:LINE:", and has no key.
+absl::StatusOr<Config> ParseConfig(absl::string_view text, const std::string& file_name);
+
+}  // namespace glovebox::llm

@@ -1,0 +1,148 @@
+#include "client/llm/exchange.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "backend/base/escape.h"
+
+namespace glovebox::llm {
+namespace {
+
+constexpr size_t kMostHeldBytes = size_t{64} << 20U;
+
+const char* ErrorType(uint32_t status) {
+  if (status == 401) return "authentication_error";
+  if (status == 403) return "permission_error";
+  if (status == 404) return "not_found_error";
+  if (status == 429) return "rate_limit_error";
+  return status >= 500 ? "api_error" : "invalid_request_error";
+}
+
+uint32_t HttpStatus(const absl::Status& status) {
+  if (absl::IsInvalidArgument(status)) return 400;
+  if (absl::IsPermissionDenied(status)) return 403;
+  if (absl::IsNotFound(status)) return 404;
+  if (absl::IsResourceExhausted(status)) return 429;
+  return absl::IsDeadlineExceeded(status) ? 504 : 502;
+}
+
+bool IsPlain(const std::string& value) {
+  return !value.empty() && value.size() <= 1000 &&
+         std::all_of(value.begin(), value.end(), absl::ascii_isprint);
+}
+
+// No other header of the agent's is passed on: some choose the account that is billed.
+std::vector<std::string> PassedHeaders(const Provider& provider,
+                                       std::map<std::string, std::string> given) {
+  if (provider.style != Style::kAnthropic) return {};
+  const std::string& version = given["anthropic-version"];
+  std::vector<std::string> headers = {"anthropic-version: " +
+                                      (IsPlain(version) ? version : "2023-06-01")};
+  if (provider.allow.contains("anthropic-beta") && IsPlain(given["anthropic-beta"]))
+    headers.push_back("anthropic-beta: " + given["anthropic-beta"]);
+  return headers;
+}
+
+}  // namespace
+
+Exchange::Exchange(const Config& config, Ledger& ledger, const OnRecord& on_record,
+                   std::string path)
+    : config_(config), ledger_(ledger), on_record_(on_record) {
+  record_.set_path(LossyUtf8(path.substr(0, 200)));
+}
+
+Reply Exchange::Failure(uint32_t status, absl::string_view why) {
+  record_.set_http_status(status);
+  Settle();
+  const nlohmann::json body = {
+      {"type", "error"},
+      {"error", {{"type", ErrorType(status)}, {"message", "glovebox: " + LossyUtf8(why)}}}};
+  return {status, {{"content-type", "application/json"}}, body.dump()};
+}
+
+Reply Exchange::Refuse(uint32_t status, absl::string_view why) {
+  record_.set_denial(LossyUtf8(why));
+  Reply reply = Failure(status, why);
+  reply.headers["x-should-retry"] = "false";  // The providers' clients would retry a 429.
+  return reply;
+}
+
+Reply Exchange::Forward(absl::string_view body, const std::map<std::string, std::string>& headers,
+                        const Deadline& deadline, const std::function<bool()>& gone) {
+  absl::StatusOr<Screened> screened = Screen(config_, record_.path(), body);
+  absl::Status status = screened.status();
+  if (status.ok()) {
+    request_ = *std::move(screened);
+    record_.set_model(request_.model);
+    status = ledger_.Reserve(request_.input_tokens + request_.output_tokens,
+                             deadline.Within(config_.timeout).OrWhen(gone));
+  }
+  if (!status.ok()) return Refuse(HttpStatus(status), status.message());
+  upstream_ = std::make_unique<Upstream>(request_, PassedHeaders(*request_.provider, headers),
+                                         deadline.Within(config_.timeout));
+  absl::StatusOr<Reply> reply = Relay();
+  return reply.ok() ? *std::move(reply)
+                    : Failure(HttpStatus(reply.status()), reply.status().message());
+}
+
+absl::StatusOr<Reply> Exchange::Relay() {
+  Reply reply;
+  GB_ASSIGN_OR_RETURN(reply.status, upstream_->AwaitStatus());
+  // A gateway's own timeout does not stop the model behind it.
+  free_ = reply.status >= 300 && reply.status != 408 && reply.status != 504 && reply.status != 524;
+  // Such a body tends to quote part of the key.
+  if (reply.status == 401 || reply.status == 403) {
+    reply = Failure(reply.status, absl::StrCat("the provider answered ", reply.status,
+                                               "; check the proxy's key, and what it may use"));
+    return reply;
+  }
+  if (reply.status < 200 || reply.status / 100 == 3 || reply.status > 599) {
+    return absl::UnavailableError(
+        absl::StrCat("the provider answered ", reply.status, "; correct its `url`"));
+  }
+  record_.set_http_status(reply.status);
+  reply.streams =
+      absl::StartsWithIgnoreCase(upstream_->Header("content-type"), "text/event-stream");
+  meter_ = std::make_unique<Meter>(reply.streams, request_.hide_usage, request_.provider->key);
+  reply.headers["content-type"] = reply.streams ? "text/event-stream" : "application/json";
+  for (const char* name : {"retry-after", "retry-after-ms"}) {
+    if (const std::string wait = upstream_->Header(name);
+        IsPlain(wait) && wait.find_first_not_of("0123456789.") == std::string::npos)
+      reply.headers[name] = wait;
+  }
+  if (!reply.streams) {
+    GB_ASSIGN_OR_RETURN(reply.body, Next());
+  }
+  return reply;
+}
+
+absl::StatusOr<std::string> Exchange::Next() {
+  while (!settled_) {
+    GB_ASSIGN_OR_RETURN(const std::string part, upstream_->Read());
+    std::string passed = part.empty() ? meter_->Finish() : meter_->Add(part);
+    if (part.empty()) Settle();
+    if (!passed.empty()) return passed;
+    if (meter_->held_bytes() > kMostHeldBytes)
+      return absl::UnavailableError("the provider's reply is over 64 MiB; ask for less");
+  }
+  return "";
+}
+
+void Exchange::Settle() {
+  if (std::exchange(settled_, true)) return;
+  if (upstream_) {
+    const Usage most = {request_.input_tokens, request_.output_tokens};
+    const std::optional<Usage> counted = meter_ ? meter_->usage() : std::nullopt;
+    record_.set_estimated(!counted && !free_ && upstream_->sent() && most.input_tokens != 0);
+    const Usage used = counted.value_or(record_.estimated() ? most : Usage());
+    record_.set_input_tokens(used.input_tokens);
+    record_.set_output_tokens(used.output_tokens);
+    ledger_.Settle(most.input_tokens + most.output_tokens, used.input_tokens + used.output_tokens);
+  }
+  if (record_.http_status() != 0) on_record_(record_);
+}
+
+}  // namespace glovebox::llm

@@ -1,0 +1,55 @@
+// One request of an agent's, from its screening to its record. Private to client/llm.
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "client/llm/ledger.h"
+#include "client/llm/meter.h"
+#include "client/llm/upstream.h"
+#include "glovebox/v1/provisioning.pb.h"
+
+namespace glovebox::llm {
+
+using OnRecord = std::function<void(const v1::LlmRecord&)>;
+
+struct Reply {
+  uint32_t status = 0;
+  std::map<std::string, std::string> headers = {};
+  std::string body = {};
+  bool streams = false;  // The body comes from Exchange::Next instead.
+};
+
+// Not thread-safe. The arguments must outlive it.
+class Exchange {
+ public:
+  Exchange(const Config& config, Ledger& ledger, const OnRecord& on_record, std::string path);
+  ~Exchange() { Settle(); }
+
+  // An error in the form that both providers' clients read.
+  Reply Refuse(uint32_t status, absl::string_view why);
+  // `headers` are the agent's, by names in lower case. `gone` ends only a wait for the budget: a
+  // call that has been forwarded is finished, for its count.
+  Reply Forward(absl::string_view body, const std::map<std::string, std::string>& headers,
+                const Deadline& deadline, const std::function<bool()>& gone);
+  // The next part of a reply that streams, or "" at its end.
+  absl::StatusOr<std::string> Next();
+
+ private:
+  absl::StatusOr<Reply> Relay();
+  Reply Failure(uint32_t status, absl::string_view why);
+  // Charges the job and passes the record on, once.
+  void Settle();
+
+  const Config& config_;
+  Ledger& ledger_;
+  const OnRecord& on_record_;
+  v1::LlmRecord record_;
+  Screened request_;
+  std::unique_ptr<Upstream> upstream_;
+  std::unique_ptr<Meter> meter_;
+  bool free_ = false;  // The provider refused it.
+  bool settled_ = false;
+};
+
+}  // namespace glovebox::llm

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "absl/strings/string_view.h"
+
+namespace glovebox::llm {
+
+struct Usage {
+  uint64_t input_tokens = 0;  // With those read from a cache, and written to one.
+  uint64_t output_tokens = 0;
+};
+
+// Reads a provider's reply on its way to the agent: counts its tokens, and blanks the key out.
+class Meter {
+ public:
+  // `events` is for a stream of server-sent events; any other reply is one JSON object.
+  Meter(bool events, bool hide_usage, std::string key)
+      : events_(events), hide_usage_(hide_usage), key_(std::move(key)) {}
+
+  // These return what the agent may have now: whole events, or at the end the whole object.
+  std::string Add(absl::string_view bytes);
+  std::string Finish();
+
+  size_t held_bytes() const { return held_.size(); }
+  // Nothing unless the provider has given its final count.
+  std::optional<Usage> usage() const {
+    return final_ && usage_.input_tokens != 0 ? std::optional(usage_) : std::nullopt;
+  }
+
+ private:
+  std::string PassEvent(absl::string_view event);
+  // Whether the agent should see it.
+  bool Count(absl::string_view text);
+  std::string Blanked(absl::string_view text) const;
+
+  const bool events_;
+  const bool hide_usage_;
+  const std::string key_;
+  std::string held_;
+  size_t line_start_ = 0;
+  size_t searched_ = 0;
+  Usage usage_;
+  bool final_ = false;
+};
+
+}  // namespace glovebox::llm

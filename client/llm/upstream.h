@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "backend/base/deadline.h"
+#include "client/llm/screen.h"
+
+namespace glovebox::llm {
+
+// One POST to a provider, with its key. It follows no redirect, and no error has the key or the
+// URL. Not thread-safe.
+class Upstream {
+ public:
+  // `request` must outlive it. Each of `headers` is "Name: value".
+  Upstream(const Screened& request, std::vector<std::string> headers, Deadline deadline);
+  ~Upstream();
+
+  // Sends the request, and waits for the reply to start.
+  absl::StatusOr<uint32_t> AwaitStatus();
+  // After that. `name` is in lower case. Empty if there is none.
+  std::string Header(const std::string& name) const;
+  // The next part of the body, or "" at its end.
+  absl::StatusOr<std::string> Read();
+  // Whether the provider may have got the request.
+  bool sent() const;
+
+ private:
+  struct Transfer;
+  absl::Status Pump();
+
+  const Deadline deadline_;
+  const std::unique_ptr<Transfer> transfer_;
+};
+
+}  // namespace glovebox::llm

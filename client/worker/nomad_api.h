@@ -1,0 +1,19 @@
+// Nomad's HTTP API, at the address and with the credentials that its own program would use:
+// NOMAD_ADDR, NOMAD_TOKEN, NOMAD_NAMESPACE, NOMAD_REGION, NOMAD_CACERT, NOMAD_CLIENT_CERT and
+// NOMAD_CLIENT_KEY. Private to client/worker.
+#pragma once
+
+#include <string>
+
+#include "backend/base/status.h"
+
+namespace glovebox::worker {
+
+// Returns the body. A 404 is NotFound, and any other failure WORKER_FAILED.
+absl::StatusOr<std::string> CallNomad(const char* method, std::string target,
+                                      const std::string& body = "");
+
+// As one component of a path, or a value in a query.
+std::string UrlEscaped(const std::string& text);
+
+}  // namespace glovebox::worker

@@ -1,0 +1,28 @@
+// Waiting for a worker that is booting. Private to client/worker.
+#pragma once
+
+#include <functional>
+
+#include "absl/time/clock.h"
+#include "client/lib/client.h"
+
+namespace glovebox::worker {
+
+// Asks once, for a few seconds at most. An error means that it never will, or that it has waivers.
+absl::StatusOr<bool> IsServing(const client::Endpoint& endpoint);
+
+inline absl::Duration LongestBoot(bool emulated) { return absl::Minutes(emulated ? 15 : 3); }
+
+class BootProgress {
+ public:
+  explicit BootProgress(std::function<void(const std::string&)> say) : say_(std::move(say)) {}
+  // Says so every 15 seconds.
+  void Waiting(const char* awaited);
+
+ private:
+  const std::function<void(const std::string&)> say_;
+  const absl::Time start_ = absl::Now();
+  absl::Time last_ = start_;
+};
+
+}  // namespace glovebox::worker

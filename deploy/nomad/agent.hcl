@@ -1,0 +1,16 @@
+# For trying a fleet with `nomad agent -dev -config agent.hcl`. Without these, an agent contacts an
+# update server, Consul and the clouds' metadata addresses.
+disable_update_check = true
+
+client {
+  options = {
+    "fingerprint.denylist" = "env_aws,env_gce,env_azure,env_digitalocean,consul,vault"
+    "driver.allowlist"     = "qemu"
+  }
+}
+
+consul {
+  auto_advertise   = false
+  server_auto_join = false
+  client_auto_join = false
+}

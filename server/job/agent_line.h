@@ -1,0 +1,41 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <string>
+#include <thread>
+
+#include "backend/base/multiplexer.h"
+
+namespace glovebox::server {
+
+// Takes an agent's connections from its container to the daemon's own agent socket. So nothing of
+// the host is mounted there, and it is served as any other agent is. Thread-safe.
+class AgentLine {
+ public:
+  // `deliver` takes a segment to the container, from a thread of this line's.
+  AgentLine(std::string socket, std::function<void(Segment)> deliver);
+  // Closes the connections, which cancels the agent's calls.
+  ~AgentLine();
+
+  // May wait for a moment, but never for the container.
+  void FromAgent(Segment segment);
+
+ private:
+  void Run();
+  void Dial(uint64_t id);
+
+  const std::string socket_;
+  const std::function<void(Segment)> deliver_;
+  const Fd wakeup_;
+  Multiplexer connections_;  // The thread's own.
+  std::mutex mutex_;
+  std::condition_variable taken_;
+  std::deque<Segment> waiting_;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace glovebox::server

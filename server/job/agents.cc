@@ -1,0 +1,86 @@
+#include "server/job/agents.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "backend/base/errors.h"
+#include "backend/base/escape.h"
+#include "backend/base/paths.h"
+#include "backend/base/proto_time.h"
+#include "backend/sandbox/shell.h"
+#include "server/job/commands.h"
+#include "server/job/requests.h"
+
+namespace glovebox::server {
+namespace {
+
+absl::Status CheckRequest(const v1::RunAgentRequest& request) {
+  size_t bytes = 0;
+  for (const auto& [name, content] : request.files()) {
+    if (!IsCleanRelativePath(name) || name.find('/') != std::string::npos || name.size() > 200)
+      return Error(Reason::kBadRequest, "the file's name ", Quoted(name),
+                   " must be one plain component");
+    bytes += name.size() + content.size() + 16;
+  }
+  if (bytes > size_t{2} << 20U)
+    return Error(Reason::kTooLarge, "the agent's files are over 2 MiB; put them in its image");
+  const std::string& token = request.llm_token();
+  if (token.size() > 200 || !std::all_of(token.begin(), token.end(), absl::ascii_isgraph))
+    return Error(Reason::kBadRequest,
+                 "the LLM proxy's token must be up to 200 printable characters");
+  return absl::OkStatus();
+}
+
+void AddVariables(const v1::RunAgentRequest& request, std::vector<std::string>& env) {
+  const auto set = [&](const std::string& name, const std::string& value) {
+    std::erase_if(env, [&](const std::string& entry) { return entry.starts_with(name + "="); });
+    env.push_back(name + "=" + value);
+  };
+  set("GLOVEBOX_SESSION_ID", request.session_id());
+  set("GLOVEBOX_AGENT_ADDRESS", absl::StrCat("unix://", kAgentSocketPath));
+  if (request.llm_token().empty()) return;
+  const std::string proxy = absl::StrCat("http://127.0.0.1:", kProxyPort);
+  set("OPENAI_BASE_URL", proxy + "/v1");
+  set("ANTHROPIC_BASE_URL", proxy);
+  for (const char* name : {"OPENAI_API_KEY", "ANTHROPIC_API_KEY"}) set(name, request.llm_token());
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Run>> StartAgent(Call& call, const v1::RunAgentRequest& request) {
+  Worker& worker = call.worker();
+  Member& member = *call.member();
+  GB_RETURN_IF_ERROR(CheckRequest(request));
+  GB_RETURN_IF_ERROR(member.stage().CheckSealed());
+  GB_ASSIGN_OR_RETURN(
+      const std::string image,
+      worker.images().Choose(request.image().empty() ? member.record().image_reference()
+                                                     : request.image()));
+  v1::CreateSessionRequest wanted;
+  *wanted.mutable_resources() = request.resources();
+  wanted.set_runtime(member.shape().runtime);
+  GB_ASSIGN_OR_RETURN(const Shape shape,
+                      worker.images().ShapeFor(image, wanted, worker.cpu_count()));
+
+  v1::ExecRequest exec;
+  *exec.mutable_argv() = request.argv();
+  *exec.mutable_env() = request.env();
+  exec.set_stdin(request.input());
+  const absl::Duration timeout = FromProto(request.timeout());
+  if (timeout < absl::ZeroDuration())
+    *exec.mutable_timeout() = request.timeout();  // To be refused.
+  GB_ASSIGN_OR_RETURN(Command command, ToCommand(exec, shape, worker.limits()));
+  const absl::Duration longest = absl::Milliseconds(worker.limits().Ceiling(Bound::kJobTime));
+  command.timeout = timeout > absl::ZeroDuration() ? std::min(timeout, longest) : longest;
+  command.max_output_bytes = static_cast<uint64_t>(worker.limits().Ceiling(Bound::kOutput));
+  command.returned_output_bytes.reset();
+  command.cwd = kHomePath;
+  command.proxied = !request.llm_token().empty();
+  command.agent = {
+      shape.image.id, shape.resources, {request.files().begin(), request.files().end()}};
+  command.argv = WrappedArgv(shape.settings, command);
+  AddVariables(request, command.env);
+  return StartCommand(call, exec, std::move(command));
+}
+
+}  // namespace glovebox::server

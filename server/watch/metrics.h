@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/time/time.h"
+#include "backend/base/status.h"
+#include "glovebox/v1/tools.pb.h"
+
+namespace glovebox::server {
+
+// The daemon's figures for Prometheus, which docs/monitoring.md lists. No label has an id, or any
+// text of a caller's. Thread-safe.
+class Metrics {
+ public:
+  struct Gauges {
+    bool serving;
+    bool quarantined;
+    size_t sessions;
+  };
+
+  Metrics();
+  ~Metrics();
+
+  // Serves /metrics over HTTP at HOST:PORT, for as long as this lives. Call it at most once.
+  absl::Status Listen(const std::string& address);
+  std::string Text() const;
+
+  void CountCall(const char* method, const char* socket, const absl::Status& status,
+                 absl::Duration time);
+  void CountCommand(const absl::StatusOr<v1::ExecResponse>& result);
+  void CountContainer(bool was_waiting);
+  void CountCleanupFailure();
+  void Set(const Gauges& gauges);
+
+ private:
+  struct Families;
+  const std::unique_ptr<Families> all_;
+};
+
+}  // namespace glovebox::server

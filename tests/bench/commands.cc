@@ -1,0 +1,188 @@
+// Commands and reads beside Docker's. docs/performance.md has the method.
+#include <deque>
+#include <future>
+
+#include "absl/time/clock.h"
+#include "tests/bench/figures.h"
+#include "tests/bench/plain_docker.h"
+#include "tests/projects/world.h"
+#include "tests/support/processes.h"
+
+namespace glovebox::test {
+namespace {
+
+void True(client::Client& client, const Sandbox& box) {
+  REQUIRE(Must(client.Exec(box.Command({"true"}))).exit_code() == 0);
+}
+
+TEST_CASE("At an agent's pace", "[paced]") {
+  const Daemon daemon;
+  client::Client& client = daemon.client();
+  const Sandbox box(client, {{"file", Noise(10 << 10)}});
+  const LiveContainer live;
+  // Each pair takes 500 ms, and its second does not disturb the pool's work after its first.
+  const int rounds = FullRun() ? 100 : 3;
+  const auto pair = [&](const Contender& ours, const Contender& theirs) {
+    return Interleave(rounds, absl::Milliseconds(210), {ours, theirs});
+  };
+  const Contender docker = {"docker exec", [&] { live.Exec({"true"}); }};
+  const auto exec = pair({"Exec true, paced", [&] { True(client, box); }}, docker);
+  Report(exec[0], exec[1], {{"1/20", 1 / 20.0}});
+  Report({"Exec true, paced: p99", {exec[0].Quantile(0.99)}}, exec[1], {{"1/10", 1 / 10.0}});
+  const auto api = pair({"Exec true, paced", [&] { True(client, box); }},
+                        {"Engine API exec", [&] { live.ExecByApi(); }});
+  Report(api[0], api[1]);
+  const auto program = pair({"glovebox exec, the whole program",
+                             [&] {
+                               REQUIRE(daemon.Cli({"exec", box.id(), "--", "true"}).status == 0);
+                             }},
+                            docker);
+  Report(program[0], program[1], {{"1/3", 1 / 3.0}});
+  const auto read =
+      Interleave(rounds, absl::Milliseconds(50),
+                 {{"ReadFile, 10 KiB", [&] { REQUIRE(Must(box.Read("file")).size() == 10 << 10); }},
+                  {"docker exec cat", [&] {
+                     REQUIRE(live.Exec({"cat", "/tmp/file"}).size() == 10 << 10);
+                   }}});
+  Report(read[0], read[1], {{"1/60", 1 / 60.0}});
+}
+
+TEST_CASE("Back to back", "[burst]") {
+  const Daemon daemon;
+  const Sandbox box(daemon.client());
+  const LiveContainer live;
+  const int count = FullRun() ? 200 : 3;
+  const auto burst = [&](const std::string& name, const std::function<void()>& work) {
+    absl::SleepFor(absl::Milliseconds(500));
+    const double all = Millis([&] {
+      for (int i = 0; i < count; ++i) work();
+    });
+    return Samples{name, {all / count}};
+  };
+  const Samples ours = burst("Exec true, back to back", [&] { True(daemon.client(), box); });
+  Report(ours, burst("docker run --rm", [] { DockerRun({"true"}); }), {{"1/3", 1 / 3.0}});
+  Report(ours, burst("docker exec", [&] { live.Exec({"true"}); }));
+}
+
+TEST_CASE("Streaming", "[stream]") {
+  const Daemon daemon;
+  const Sandbox box(daemon.client());
+  const uint64_t size = FullRun() ? 1 << 30 : 16 << 20;
+  const std::vector<std::string> argv = {"head", "-c", absl::StrCat(size), "/dev/zero"};
+  v1::ExecRequest request = box.Command(argv);
+  request.set_max_output_bytes(size);
+  uint64_t bytes = 0;
+  const ByteSink count = [&](absl::string_view part) {
+    bytes += part.size();
+    return absl::OkStatus();
+  };
+  const auto whole = [&] { REQUIRE(std::exchange(bytes, 0) == size); };
+  const int64_t before = ProcessFigure(daemon.pid(), "VmHWM");
+  const auto times =
+      Interleave(FullRun() ? 3 : 1, absl::Seconds(1),
+                 {{absl::StrCat("Streaming ", size >> 20U, " MiB"),
+                   [&] {
+                     Must(daemon.client().ExecStream(request, {-1, count, count}));
+                   },
+                   whole},
+                  {"docker run --rm", [&] { DockerRun(argv, DevImage(), count); }, whole}});
+  Report(times[0], times[1], {{"2", 2}});
+  Report({"Streaming: growth of the daemon's peak",
+          {static_cast<double>(ProcessFigure(daemon.pid(), "VmHWM") - before) / 1024}},
+         {}, std::nullopt, "MiB");
+}
+
+TEST_CASE("Many sessions", "[crowd]") {
+  const Daemon daemon;
+  const LiveContainer live;
+  const int count = FullRun() ? 32 : 2;
+  const int rounds = FullRun() ? 8 : 1;
+  const absl::Duration step = absl::Seconds(5) / 32;
+  std::deque<Sandbox> boxes;
+  for (int i = 0; i < count; ++i) boxes.emplace_back(daemon.client());
+  const absl::Time start = absl::Now() + absl::Seconds(1);
+  std::vector<std::future<std::vector<double>>> callers(boxes.size());
+  std::atomic<int> errors = 0;
+  for (int i = 0; i < count; ++i) {
+    callers.at(i) = std::async(std::launch::async, [&, i] {
+      std::vector<double> times;
+      for (int round = 0; round < rounds; ++round) {
+        absl::SleepFor(start + (round * count + i) * step - absl::Now());
+        times.push_back(Millis([&] {
+          const auto result = daemon.client().Exec(boxes.at(i).Command({"true"}));
+          errors += result.ok() && result->exit_code() == 0 ? 0 : 1;
+        }));
+      }
+      return times;
+    });
+  }
+  Samples ours{absl::StrCat("Exec true, ", count, " sessions")};
+  for (auto& caller : callers) {
+    for (const double time : caller.get()) ours.values.push_back(time);
+  }
+  CHECK(errors == 0);
+  // Afterwards, so that the baseline has the machine to itself.
+  Report(ours,
+         Interleave(3 * rounds, absl::Milliseconds(200),
+                    {{"docker exec", [&] { live.Exec({"true"}); }}})[0],
+         {{"1/4", 1 / 4.0}});
+}
+
+// Compiles `units` files of 40 functions each, two at a time.
+std::string Compile(int units) {
+  return absl::StrCat(
+      "cd /tmp; { echo '#include <stdio.h>'; for f in $(seq 40); do echo \"int f$f(int *a, int n) "
+      "{ int s = 0; for (int i = 0; i < n; i++) for (int j = i; j < n; j++) s += a[j] % $f ? "
+      "a[i] * j : printf(\\\"%d\\\", s); return s; }\"; done; } > unit.c; seq ",
+      units, " | xargs -P2 -I{} gcc -O2 -c unit.c -o {}.o");
+}
+
+TEST_CASE("Compiling", "[compile]") {
+  v1::CreateSessionRequest request;
+  request.set_image(ProjectImage());
+  client::Client& client = ProjectDaemon().client();
+  const Sandbox box(client, {{"README", ""}}, request);
+  const double each = Millis([&] { box.Out(Compile(10)); }) / 10;
+  const std::string script = Compile(FullRun() ? static_cast<int>(60'000 / each) : 2);
+  const auto beside_calls = [&] {
+    auto compiling =
+        std::async(std::launch::async, [&] { return client.Exec(box.Script(script)); });
+    do {
+      True(client, box);
+    } while (compiling.wait_for(std::chrono::seconds(10)) != std::future_status::ready);
+    REQUIRE(Must(compiling.get()).exit_code() == 0);
+  };
+  const auto times = Interleave(FullRun() ? 2 : 1, absl::Seconds(1),
+                                {{"A compile, with the pool refilling", beside_calls},
+                                 {"docker run --rm", [&] {
+                                    DockerRun({"sh", "-c", script}, ProjectImage());
+                                  }}});
+  Report(times[0], times[1], {{"1.03", 1.03}});
+}
+
+TEST_CASE("The cost of gVisor", "[gvisor]") {
+  v1::CreateSessionRequest plain;
+  plain.set_image(ProjectImage());
+  v1::CreateSessionRequest gvisor = plain;
+  gvisor.set_runtime("gvisor");
+  client::Client& client = ProjectDaemon().client();
+  const Sandbox inner(client, {{"README", ""}}, gvisor);
+  const Sandbox outer(client, {{"README", ""}}, plain);
+  const auto compare = [&](const std::string& name, int rounds, int calls,
+                           const std::string& script) {
+    const auto in = [&](const Sandbox& box) {
+      for (int i = 0; i < calls; ++i) box.Out(script);
+    };
+    const auto times =
+        Interleave(FullRun() ? rounds : 1, absl::Seconds(1),
+                   {{"gVisor: " + name, [&] { in(inner); }}, {"runc", [&] { in(outer); }}});
+    Report(times[0], times[1]);
+  };
+  compare("sh -c true, paced", 11, 1, "true");
+  const int calls = FullRun() ? 20 : 3;
+  compare(absl::StrCat(calls, " of those, back to back"), 1, calls, "true");
+  compare("a compile", 3, 1, Compile(FullRun() ? 20 : 1));
+}
+
+}  // namespace
+}  // namespace glovebox::test

@@ -1,0 +1,60 @@
+#include "tests/bench/plain_docker.h"
+
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_split.h"
+#include "backend/engine/removal.h"
+
+namespace glovebox::test {
+namespace {
+
+constexpr char kRun[] =
+    "run --rm --pull=never --log-driver=none --network=none --read-only --user=65532:65532 "
+    "--cap-drop=ALL --security-opt=no-new-privileges --ipc=private --cgroupns=private "
+    "--ulimit=nofile=1024 --tmpfs=/tmp:exec,size=256m ";
+
+std::string Docker(const std::string& words, const std::vector<std::string>& argv,
+                   const ByteSink& output = nullptr) {
+  std::vector<std::string> all = absl::StrSplit(words, ' ');
+  all.insert(all.begin(), {"/usr/bin/docker", "--host", RequiredVariable("GLOVEBOX_TEST_ENGINE")});
+  all.insert(all.end(), argv.begin(), argv.end());
+  const ProcessResult result = Must(RunProcess({all}, "", output));
+  INFO(result.err);
+  REQUIRE(result.status == 0);
+  return result.out;
+}
+
+}  // namespace
+
+void DockerRun(const std::vector<std::string>& argv, const std::string& image,
+               const ByteSink& output) {
+  Docker(kRun + image, argv, output);
+}
+
+LiveContainer::LiveContainer() : name_("bench-" + RandomHex(12)) {
+  Docker(absl::StrCat(kRun, "--detach --name=", name_, " ", DevImage()), {"sleep", "3600"});
+  Exec({"sh", "-c", "head -c 10240 /dev/urandom > /tmp/file"});
+}
+
+LiveContainer::~LiveContainer() {
+  RemoveConfirmed(RealEngine(), {engine::Kind::kContainer, name_}).IgnoreError();
+}
+
+std::string LiveContainer::Exec(const std::vector<std::string>& argv) const {
+  return Docker("exec " + name_, argv);
+}
+
+void LiveContainer::ExecByApi() const {
+  const auto call = [](const char* method, const std::string& path, const std::string& body) {
+    return Must(engine::Send(RealEngine().socket(), {method, path, body},
+                             RealEngine().NewDeadline()))
+        .body;
+  };
+  const std::string id = nlohmann::json::parse(call("POST", "/containers/" + name_ + "/exec",
+                                                    R"({"Cmd":["true"],"AttachStdout":true})"))
+                             .at("Id");
+  call("POST", "/exec/" + id + "/start", "{}");
+  REQUIRE(nlohmann::json::parse(call("GET", "/exec/" + id + "/json", "")).at("ExitCode") == 0);
+}
+
+}  // namespace glovebox::test

@@ -1,0 +1,156 @@
+"""A real Nomad agent with emulated VMs. Run it in a network namespace that has only loopback."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+from deploy.dev.places import CHECKOUT
+
+IMAGE = os.environ["GLOVEBOX_TEST_IMAGE"]
+SIZE = ["--memory=2G", "--disk=256M", "--cpus=1"]
+
+
+def run(*argv):
+    return subprocess.run(argv, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def nomad(path):
+    with urllib.request.urlopen(f"http://127.0.0.1:4646/v1/{path}") as response:
+        return json.load(response)
+
+
+def wait(condition, seconds=900):
+    end = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < end, "it never held"
+        time.sleep(0.5)
+    return value
+
+
+def vms(folder):
+    """The process ids of this fleet's QEMUs, by their ports' addresses."""
+    found = {}
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        try:
+            line = path.read_text()
+        except OSError:
+            continue
+        if f"{folder}/vm/kernel" in line and "hostfwd=tcp:" in line:
+            found[line.split("hostfwd=tcp:")[1].split("-")[0]] = int(path.parent.name)
+    return found
+
+
+def workers():
+    return json.loads(run("glovebox", "worker", "list", "--json"))["workers"]
+
+
+@pytest.fixture(scope="module")
+def fleet():
+    assert [name for _, name in socket.if_nameindex()] == ["lo"]
+    run("ip", "link", "set", "lo", "up")
+    folder = Path(tempfile.mkdtemp(prefix="fleet-", dir="/var/tmp"))
+    folder.chmod(0o755)
+    disk = json.loads(run("glovebox", "worker", "preload", "--json", "--image", IMAGE))["disk"]
+    shutil.copytree(os.environ["GLOVEBOX_VM_IMAGE"], folder / "vm")
+    disks = Path(os.environ["GLOVEBOX_WORKER_HOME"], "disks")
+    for source in (disks / disk, shutil.which("nomad"), CHECKOUT / "deploy/nomad/agent.hcl"):
+        run("cp", "--sparse=always", source, folder)
+    account = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] * (os.getuid() == 0)
+    (folder / "tmp").mkdir()
+    (folder / "tmp").chmod(0o1777)
+    argv = [*account, folder / "nomad", "agent", "-dev", "-config", folder / "agent.hcl"]
+    env = {"PATH": "/usr/bin:/bin", "TMPDIR": str(folder / "tmp")}
+    with (folder / "log").open("w") as log, subprocess.Popen(argv, stdout=log, env=env) as agent:
+        try:
+            wait(lambda: "node registration complete" in (folder / "log").read_text(), 60)
+            settings = [f"vm_image={folder}/vm", f"disks={folder}", "accelerator=tcg", "cpus=1"]
+            settings += ["memory_mib=2048", "disk_mib=256", "cpu_mhz=500"]
+            job = CHECKOUT / "deploy/nomad/glovebox-worker.nomad.hcl"
+            run("nomad", "job", "run", *(f"-var={setting}" for setting in settings), job)
+            os.environ["GLOVEBOX_NOMAD_JOB"] = "glovebox-worker"
+            yield folder
+        finally:
+            for pid in vms(folder).values():
+                os.kill(pid, signal.SIGKILL)
+            agent.send_signal(signal.SIGINT)
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_left(fleet):
+    yield
+    wait(lambda: not vms(fleet) and not workers(), 60)
+    assert [job["ID"] for job in nomad("jobs")] == ["glovebox-worker"]
+    assert not list(Path(os.environ["GLOVEBOX_WORKER_HOME"]).glob("nomad/*"))
+
+
+def test_a_waiting_worker_is_taken_and_no_key_passes_through_nomad(fleet):
+    flags = ["--image", IMAGE, *SIZE]
+    pool = subprocess.Popen(
+        ["glovebox", "worker", "pool", *flags], stderr=subprocess.PIPE, text=True
+    )
+    with pool:
+        try:
+            assert any("1 of 1 workers are waiting" in line for line in pool.stderr)
+            (waiting,) = workers()
+            start = time.monotonic()
+            worker = json.loads(run("glovebox", "worker", "start", "--json", *flags))
+            print(f"acquired in {time.monotonic() - start:.2f} s")
+        finally:
+            pool.terminate()
+    assert worker["id"] == waiting["id"]
+    reach = ["--address", worker["address"], "--tls-dir", worker["tls_dir"]]
+    assert json.loads(run("glovebox", "status", "--json", *reach))["waivers"] == []
+    allocation = next(one for one in nomad("allocations") if one["ClientStatus"] == "running")
+    seen = json.dumps(nomad(f"job/{allocation['JobID']}")) + (fleet / "log").read_text()
+    files = [path for path in (fleet / "tmp").glob(f"**/{allocation['ID']}/**/*") if path.is_file()]
+    seen += "".join(path.read_text(errors="replace") for path in files)
+    assert "glovebox-certificate:" in seen and "BEGIN CERTIFICATE" in seen
+    assert "PRIVATE KEY" not in seen
+    run("glovebox", "worker", "stop", worker["id"])
+
+
+def test_six_jobs_outlast_a_killed_vm_and_a_control_plane_that_vanishes(fleet, tmp_path):
+    jobs = [
+        {"id": f"job{n}", "empty": True, "image": IMAGE, "memory": "256M"}
+        | {"command": f"echo {n} > made; sleep 5; test {n} != 3"}
+        for n in range(6)
+    ]
+    (tmp_path / "jobs.jsonl").write_text("\n".join(map(json.dumps, jobs)))
+    out = tmp_path / "out"
+    argv = ["glovebox", "batch", tmp_path / "jobs.jsonl", "--out", out, "--jobs=2", "--idle=1m"]
+    argv += SIZE
+
+    def result(n):
+        path = out / f"job{n}/result.json"
+        return json.loads(path.read_text()) if path.exists() else {}
+
+    def under_way(n):
+        return (out / f"job{n}/glovebox.log").exists() and (out / f"job{n}/worker").read_text()
+
+    with subprocess.Popen(argv, start_new_session=True) as batch:
+        try:
+            victim = wait(lambda: under_way(0))
+            address = next(one["address"] for one in workers() if one["id"] == victim)
+            os.kill(vms(fleet)[address], signal.SIGKILL)
+            wait(lambda: result(0).get("status") == "passed" and under_way(3))
+            assert 1 <= len(vms(fleet)) <= 2
+        finally:
+            os.killpg(batch.pid, signal.SIGKILL)
+    assert result(0)["attempts"] == 2
+    wait(lambda: not vms(fleet))  # With no one to stop them, they power off.
+
+    before = result(0)
+    assert run(*argv) == "6 jobs: 5 passed, 1 failed\n"
+    assert result(0) == before and result(3)["exit_code"] == 1
+    for n in range(6):
+        assert f"+{n}\n" in (out / f"job{n}/patch").read_text()

@@ -1,0 +1,74 @@
+"""`glovebox agent --llm`: who can reach the proxy, and for how long."""
+
+import json
+import subprocess
+
+from scripted_model import KEY, scripted_model
+
+import glovebox
+
+CALL = """
+import json, os, sys, urllib.request as r
+body = json.dumps({"model": "scripted", "messages": []}).encode()
+token = sys.argv[1] if sys.argv[1:] else os.environ["OPENAI_API_KEY"]
+call = r.Request("http://127.0.0.1:3128/v1/chat/completions", body, {"x-api-key": token})
+try:
+    print(json.load(r.urlopen(call))["choices"][0]["message"]["content"], flush=True)
+except OSError as error:
+    print(error, flush=True)
+"""
+
+
+def agent(box, config, script):
+    (program := config.with_name("call.py")).write_text(CALL)
+    argv = [
+        "glovebox",
+        "agent",
+        box.id,
+        "--llm",
+        config,
+        "--file",
+        program,
+        "--",
+        "sh",
+        "-c",
+        script,
+    ]
+    return subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def test_only_the_agent_reaches_the_proxy_and_the_key_stays_outside(tmp_path):
+    with (
+        glovebox.create() as box,
+        scripted_model(tmp_path, [f"the key is {KEY}"]) as (config, seen),
+    ):
+        script = "python3 call.py; echo $OPENAI_API_KEY; env | xargs; sleep 600"
+        with agent(box, config, script) as running:
+            assert running.stdout.readline() == "the key is [key]\n"
+            token = running.stdout.readline().strip()
+            assert KEY not in running.stdout.readline()
+            assert b"refused" in box.exec(["python3", "-c", CALL, token]).stdout
+            with agent(box, config, "true") as second:
+                assert "LLM proxy already" in second.stderr.read()
+            running.terminate()
+            assert running.wait() == 143
+        assert len(seen) == 1
+        with agent(box, config, f"python3 call.py {token}") as later:
+            assert "401" in later.stdout.read()
+        assert KEY.encode() not in box.audit()
+
+
+def test_the_budget_is_the_jobs_and_the_token_ends_with_it(tmp_path):
+    with glovebox.create() as box, scripted_model(tmp_path, ["hi"], max_calls=2) as (config, seen):
+        with agent(box, config, "python3 call.py") as first:
+            assert first.stdout.read() == "hi\n"
+        with agent(box, config, "python3 call.py; python3 call.py; sleep 600") as second:
+            assert second.stdout.readline() == "hi\n"
+            assert "429" in second.stdout.readline()
+            box.finish()
+            assert "the command was stopped" in second.stderr.read()
+            assert second.wait() == 125
+        records = [json.loads(line) for line in box.audit().splitlines()]
+        used = [(one["http_status"], one["input_tokens"]) for one in records if "model" in one]
+        assert used == [(200, 100), (200, 100), (429, 0)]
+        assert len(seen) == 2

@@ -1,0 +1,102 @@
+"""`glovebox batch` on a shared daemon. tests/deploy/test_fleet.py has it with VMs."""
+
+import json
+import signal
+import subprocess
+
+import pytest
+
+PATCH = "--- a/add.py\n+++ b/add.py\n@@ -1,2 +1,2 @@\n def add(a, b):\n"
+PATCH += "-    return a - b\n+    return a + b\n"
+CHECK = "python3 -Bc 'import add; assert add.add(2, 2) == 4'"
+
+
+def command(folder, jobs, *flags):
+    lines = [job if isinstance(job, str) else json.dumps({"repo": "repo"} | job) for job in jobs]
+    (folder / "jobs.jsonl").write_bytes(("\ufeff" + "\r\n\r\n".join(lines)).encode())
+    return ["glovebox", "batch", folder / "jobs.jsonl", "--out", folder / "out", *flags]
+
+
+def batch(folder, jobs, *flags):
+    return subprocess.run(command(folder, jobs, *flags), capture_output=True, text=True)
+
+
+def result(folder, name):
+    return json.loads((folder / "out" / name / "result.json").read_text())
+
+
+def sessions(task):
+    rows = subprocess.check_output(["glovebox", "list"], text=True).splitlines()
+    return [row.split("\t") for row in rows if f"\t{task}." in row]
+
+
+def test_each_job_gets_its_verdict_and_only_unfinished_ones_run_again(repo):
+    folder = repo.parent
+    jobs = [
+        {"id": "fixed", "apply": "fix.patch", "command": CHECK},
+        {"id": "broken", "command": f"echo $A > new; {CHECK}", "env": {"A": "$(a) b"}},
+        {"id": "slow", "command": ["sleep", 600], "timeout": 1, "rev": "HEAD"},
+    ]
+    first = batch(folder, jobs, "--jobs", "3")
+    assert (first.returncode, first.stdout) == (1, "3 jobs: 0 passed, 2 failed, 1 refused\n")
+    assert result(folder, "fixed")["reason"] == "PATH_NOT_FOUND"
+    assert result(folder, "slow")["outcome"] == "OUTCOME_TIMED_OUT"
+    assert "+$(a) b\n" in (folder / "out/broken/patch").read_text()
+    assert "AssertionError" in (folder / "out/broken/stderr").read_text()
+
+    (folder / "fix.patch").write_text(PATCH)
+    jobs[2]["command"] = "true"
+    second = batch(folder, jobs, "--json")
+    assert second.returncode == 0
+    counts = {"jobs": 3, "passed": 2, "failed": 1, "refused": 0, "infrastructure": 0}
+    assert json.loads(second.stdout) == counts
+    assert sorted(path.name for path in folder.glob("out/.earlier/*")) == ["fixed.1", "slow.1"]
+
+
+def test_a_job_whose_session_is_lost_is_tried_again_and_an_interruption_leaves_none(
+    repo, eventually
+):
+    folder = repo.parent
+    argv = command(folder, [{"id": "lost", "command": "sleep 600"}], "--attempts", "2")
+    for ending in ("closed", signal.SIGINT, signal.SIGKILL):
+        with subprocess.Popen(argv) as running:
+            for _ in range(2 if ending == "closed" else 1):
+                eventually(lambda: [row for row in sessions("lost") if row[2] == "1 running"])
+                if ending == "closed":
+                    subprocess.run(["glovebox", "close", sessions("lost")[0][0]], check=True)
+                else:
+                    assert (
+                        "another batch"
+                        in subprocess.run(argv, capture_output=True, text=True).stderr
+                    )
+                    running.send_signal(ending)
+        eventually(lambda: not sessions("lost"))
+        if ending == "closed":
+            found = result(folder, "lost")
+            assert (running.returncode, found["status"], found["attempts"]) == (
+                1,
+                "infrastructure",
+                2,
+            )
+        else:
+            assert not (folder / "out/lost/result.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("job", "words"),
+    [
+        ('{"id": "b",', "one whole JSON object"),
+        ({"id": "../b", "command": "true"}, '"id"'),
+        ({"id": "A", "command": "true"}, "line 1 has the id"),
+        ({"id": "b"}, '"command"'),
+        ({"id": "b", "command": "true", "memroy": "1G"}, "memroy"),
+        ({"id": "b", "command": "true", "timeout": "soon"}, "soon"),
+        ({"id": "b", "command": "true", "patch": "x"}, '"apply"'),
+        ({"id": "b", "command": "true", "image": "absent.tar"}, "absent.tar"),
+    ],
+)
+def test_a_bad_line_is_named_before_any_job_runs(tmp_path, job, words):
+    done = batch(tmp_path, [{"id": "a", "command": "true"}, job])
+    assert done.returncode == 1
+    assert "jobs.jsonl:3: " in done.stderr and words in done.stderr
+    assert not (tmp_path / "out").exists()

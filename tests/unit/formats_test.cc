@@ -1,0 +1,46 @@
+// What users stored with a release must open in every later one. Add samples to tests/data, and
+// never change one. Those of the configuration, state, audit and snapshot are read by other tests.
+#include "client/batch/results.h"
+#include "client/llm/config.h"
+#include "client/provision/recipe.h"
+#include "client/source/artifacts.h"
+#include "tests/support/check.h"
+#include "tests/support/git_repo.h"
+
+namespace glovebox::test {
+namespace {
+
+std::string Sample(const std::string& name) {
+  return Must(ReadFile(SourcePath("tests/data/" + name)));
+}
+
+TEST_CASE("A stored artifact bundle opens whole", "[formats]") {
+  const TempFolder folder = Must(TempFolder::Create());
+  const std::string out = folder.path() + "/out";
+  CHECK(Must(client::ExtractArtifacts(Sample("artifacts-1.zip"), {}, out)).members_size() == 2);
+  CHECK(Must(ReadFile(out + "/out/report.xml")) == "<testsuite/>\n");
+  CHECK(Must(ReadFile(out + "/tmp/\u00e9.txt")) == "\u00e9\n");
+}
+
+TEST_CASE("A stored recipe and LLM configuration open whole", "[formats]") {
+  const provision::Recipe recipe = Must(provision::ParseRecipe(Sample("recipe-1.toml"), "f"));
+  CHECK(recipe.commands == std::vector<std::string>{"npm ci"});
+  CHECK(recipe.policy.allowed.size() + recipe.policy.mirrors.size() == 3);
+  const llm::Config config = Must(llm::ParseConfig(Sample("llm-1.toml"), "f"));
+  CHECK(config.max_tokens == 50'000);
+  CHECK(config.providers.at(0).max_output_tokens == 1000);
+}
+
+TEST_CASE("A stored batch is resumed, and its finished job not run again", "[formats]") {
+  const batch::Job job = Must(batch::ParseJobs(Sample("batch-1/jobs.jsonl"), "f")).at(0);
+  CHECK(job.flags == std::vector<std::string>{"--env=A=b", "--git", "--repo=project", "--rev=v1",
+                                              "--any-commit"});
+  const TempFolder folder = Must(TempFolder::Create());
+  const batch::Results results = Must(batch::Results::Open(folder.path()));
+  CHECK_FALSE(results.Finished(job).has_value());
+  Put(folder.path() + "/one/result.json", Sample("batch-1/result.json"));
+  CHECK((results.Finished(job) == batch::Verdict::kFailed));
+}
+
+}  // namespace
+}  // namespace glovebox::test

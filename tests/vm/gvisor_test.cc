@@ -1,0 +1,43 @@
+// Under gVisor the limits are set and read from outside. Hogs and bombs run only here.
+#include "tests/vm/guest.h"
+
+namespace glovebox::test {
+namespace {
+
+using Catch::Contains;
+
+TEST_CASE("Promise 6: under gVisor, memory, CPU and processes are limited with no waiver",
+          "[gvisor]") {
+  const Guest& guest = Guest::Get();
+  v1::CreateSessionRequest request;
+  request.set_task_id(kTask);
+  request.set_runtime("gvisor");
+  request.mutable_resources()->set_memory_bytes(192 << 20);
+  request.mutable_resources()->set_cpus(0.75);
+  request.mutable_resources()->set_pids(16);
+  const Sandbox box(guest.client(), {{"README", "hello\n"}}, request);
+  CHECK(box.session().waivers().empty());
+  CHECK_THAT(guest.RootOut("for p in $(grep -l '^runsc-sandbox' /proc/[0-9]*/cmdline); do "
+                           "cd /sys/fs/cgroup$(cut -d: -f3 ${p%/*}/cgroup) && "
+                           "echo $(cat memory.max memory.swap.max cpu.max); done; true"),
+             Contains("201326592 0 75000 100000"));
+
+  const v1::ExecResponse bomb = box.Sh(
+      "grep -c gvisor /proc/cmdline; kill -KILL 1; i=0; while sleep 600 & do echo $((i += 1)); "
+      "done");
+  CHECK_THAT(bomb.stdout(), Catch::StartsWith("1\n1\n2\n") && !Contains("\n17\n"));
+  CHECK_THAT(bomb.stderr(), Contains("fork"));
+  const auto seconds = [](const google::protobuf::Duration& time) {
+    return static_cast<double>(time.seconds()) + time.nanos() / 1e9;
+  };
+  CHECK(seconds(bomb.usage().cpu_time()) > 0);
+  CHECK(seconds(bomb.usage().cpu_time()) < 0.8 * seconds(bomb.usage().wall_time()) + 0.2);
+
+  const v1::ExecResponse hog = box.Sh("dd if=/dev/zero of=/dev/null bs=400M count=1");
+  CHECK(hog.exit_code() == 137);
+  CHECK(std::count(hog.limits_hit().begin(), hog.limits_hit().end(), v1::LIMIT_MEMORY) == 1);
+  CHECK(box.Out("cat README") == "hello");
+}
+
+}  // namespace
+}  // namespace glovebox::test
