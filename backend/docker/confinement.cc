@@ -67,7 +67,9 @@ std::vector<Finding> JudgeConfinement(const wire::Confinement& seen, const Conta
        "NoNewPrivs " + seen.no_new_privileges(), fix},
       {"container-seccomp", seen.seccomp_mode() == "2", "mode " + seen.seccomp_mode(), fix},
       {"container-root", seen.root_read_only() || set_up,
-       seen.root_read_only() ? "read-only" : "writable", fix},
+       seen.root_read_only() ? "read-only" : "writable",
+       // That of 2022, in which `ls` fails too, shows no root as read-only.
+       runtime.own_kernel ? "use a runsc of July 2024 or later, or " + fix : fix},
       {"container-pid-namespace", seen.pid() == 1, absl::StrCat("init is process ", seen.pid()),
        fix},
       {"container-ipc-namespace",
@@ -90,16 +92,13 @@ std::vector<Finding> JudgeConfinement(const wire::Confinement& seen, const Conta
       JudgeLimits(seen, spec.resources, runtime),
   };
   if (!runtime.own_kernel) return findings;
-  // gVisor gives this fixed date. That of 2022, in which `ls` fails, shows no root as read-only.
+  // gVisor gives this fixed date.
   findings.insert(
       findings.begin(),
-      {{"container-kernel",
-        absl::StrContains(seen.kernel(), "Sun Jan 10 15:06:54 PST 2016") && seen.root_read_only(),
-        absl::StrCat(seen.kernel(),
-                     seen.root_read_only() ? "" : ", with a root that seems writable"),
-        "give the engine this build's glovebox-runsc, with a runsc of July 2024 or later"},
-       {"container-processes", seen.most_processes() == spec.resources.pids(),
-        absl::StrCat(seen.most_processes()), fix}});
+      {"container-kernel", absl::StrContains(seen.kernel(), "Sun Jan 10 15:06:54 PST 2016"),
+       seen.kernel(), "give the engine this build's glovebox-runsc"});
+  findings.push_back({"container-processes", seen.most_processes() == spec.resources.pids(),
+                      absl::StrCat(seen.most_processes()), fix});
   return findings;
 }
 

@@ -1,6 +1,7 @@
 #include "backend/docker/image_tools.h"
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
 #include "backend/base/errors.h"
 #include "backend/base/escape.h"
 #include "backend/sandbox/settings.h"
@@ -83,7 +84,7 @@ absl::StatusOr<Findings> TryImage(Session& session, const Deadline& deadline) {
   } else {
     Add(findings, true, "shell_init",
         absl::StrCat("in an empty workspace it ends with ", result.exit_code(), ": ",
-                     absl::StripAsciiWhitespace(output.err)),
+                     absl::StrReplaceAll(absl::StripAsciiWhitespace(output.err), {{"\n", "; "}})),
         "correct it; `source` needs --shell bash, and a folder that is denied needs `glovebox "
         "image prepare`");
   }

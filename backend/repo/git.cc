@@ -1,6 +1,7 @@
 #include "backend/repo/git.h"
 
 #include <git2/sys/mempack.h>
+#include <unistd.h>
 
 #include <array>
 #include <mutex>
@@ -72,7 +73,12 @@ absl::string_view Blob::bytes() const {
 absl::StatusOr<Repository> Repository::Discover(const std::string& folder) {
   InitLibrary();
   Repository result;
-  const int opened = git_repository_open_ext(Out(result.repository_), folder.c_str(), 0, nullptr);
+  // With no `config`, Git takes such a folder for bare, and libgit2 does not.
+  const auto has = [&](const char* name) { return access((folder + name).c_str(), F_OK) == 0; };
+  const bool bare =
+      has("/HEAD") && has("/objects") && has("/refs") && !has("/config") && !has("/.git");
+  const int opened = git_repository_open_ext(Out(result.repository_), folder.c_str(),
+                                             bare ? GIT_REPOSITORY_OPEN_BARE : 0, nullptr);
   if (opened == GIT_ENOTFOUND) {
     return Error(Reason::kNotARepository, Quoted(folder),
                  " is not a Git repository; name a checkout, or run `git init` and commit there");

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
+#include <future>
 
 #include "backend/repo/blobs.h"
 
@@ -35,6 +37,53 @@ std::vector<Object> ObjectsOf(const Source& source) {
   }
   return objects;
 }
+
+// Inflating and hashing small blobs is most of the work, so other threads do that ahead.
+class ReadAhead {
+ public:
+  ReadAhead(const Repository& repository, const std::vector<Object>& objects)
+      : repository_(repository), objects_(objects) {}
+
+  // For each object in turn: its content, or nothing if the caller must read it.
+  std::optional<std::string> Next() {
+    for (; started_ < objects_.size() && batches_.size() < 3; started_ += kBatch)
+      batches_.push_back(std::async(std::launch::async, &ReadAhead::Read, this, started_));
+    if (taken_ % kBatch == 0) {
+      current_ = batches_.front().get();
+      batches_.pop_front();
+    }
+    return std::move(current_.at(taken_++ % kBatch));
+  }
+
+ private:
+  using Batch = std::vector<std::optional<std::string>>;
+  static constexpr size_t kBatch = 48;
+  static constexpr uint64_t kLargestBytes = 128 * 1024;
+
+  // A failure is left for the caller to meet again.
+  Batch Read(size_t first) const {
+    Batch batch(kBatch);
+    for (size_t i = first; i < std::min(first + kBatch, objects_.size()); ++i) {
+      const auto& [type, entry] = objects_[i];
+      std::string content;
+      const auto keep = [&](absl::string_view bytes) {
+        content.append(bytes.data(), bytes.size());
+        return absl::OkStatus();
+      };
+      if (type == GIT_OBJECT_BLOB && entry.size <= kLargestBytes &&
+          StreamBlob(repository_, entry, keep).ok())
+        batch[i - first] = std::move(content);
+    }
+    return batch;
+  }
+
+  const Repository& repository_;
+  const std::vector<Object>& objects_;
+  size_t started_ = 0;
+  size_t taken_ = 0;
+  Batch current_;
+  std::deque<std::future<Batch>> batches_;
+};
 
 // The format is in gitformat-pack(5).
 class PackWriter {
@@ -97,13 +146,16 @@ absl::Status WritePack(const Repository& repository, const Source& source,
   uint64_t done = 0;
   for (const Object& object : objects) total += object.entry.size;
   PackWriter writer(static_cast<uint32_t>(objects.size()), options.compress, sink);
+  const ByteSink add = [&](absl::string_view bytes) {
+    if (options.progress) options.progress(done += bytes.size(), total);
+    return writer.Add(bytes);
+  };
+  ReadAhead ahead(repository, objects);
   for (const auto& [type, entry] : objects) {
+    const std::optional<std::string> content = ahead.Next();
     if (type == GIT_OBJECT_BLOB) {
       writer.Begin(type, entry.size);
-      GB_RETURN_IF_ERROR(StreamBlob(repository, entry, [&](absl::string_view bytes) {
-        if (options.progress) options.progress(done += bytes.size(), total);
-        return writer.Add(bytes);
-      }));
+      GB_RETURN_IF_ERROR(content ? add(*content) : StreamBlob(repository, entry, add));
     } else {
       GB_ASSIGN_OR_RETURN(const Blob object, repository.ReadBlob(entry.id));
       writer.Begin(type, object.bytes().size());

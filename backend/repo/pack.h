@@ -13,7 +13,7 @@ struct PackOptions {
 };
 
 // Streams the source's commits, trees and blobs, an LFS file's content as one more blob. It looks
-// for no deltas, so its time is linear and it holds one small object at a time.
+// for no deltas, so its time is linear and its memory bounded.
 absl::Status WritePack(const Repository& repository, const Source& source,
                        const PackOptions& options, const ByteSink& sink);
 

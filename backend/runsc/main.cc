@@ -2,15 +2,19 @@
 // which sets no limits when it is rootless; so it starts each sandbox in a systemd scope that has
 // them. The daemon reads that scope back, and trusts nothing here.
 
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <csignal>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <iostream>
 #include <nlohmann/json.hpp>
 #include <string>
+#include <thread>
 #include <vector>
 
 namespace {
@@ -59,6 +63,37 @@ Words InScope(const json& config, const std::string& id) {
   return words;
 }
 
+void Copy(int from, int to) {
+  std::vector<char> buffer(size_t{1} << 16U);
+  for (ssize_t size = 0; (size = read(from, buffer.data(), buffer.size())) > 0;) {
+    for (ssize_t done = 0, count = 0; done < size; done += count) {
+      if ((count = write(to, buffer.data() + done, size - done)) < 0) return;
+    }
+  }
+}
+
+// gVisor lets a command open init's pipes again through /proc/1/fd, and so speak as init. A socket
+// cannot be opened that way, so init gets two of those, and a child relays them to the pipes.
+void HideStreams() {
+  std::array<int, 2> in{};
+  std::array<int, 2> out{};
+  const bool made = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, in.data()) == 0 &&
+                    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, out.data()) == 0;
+  const pid_t child = made ? fork() : -1;
+  if (child == 0) {
+    for (const int fd : {in[0], out[0], STDERR_FILENO}) close(fd);
+    std::signal(SIGPIPE, SIG_IGN);
+    std::thread([&] {
+      Copy(STDIN_FILENO, in[1]);
+      close(in[1]);
+    }).detach();
+    Copy(out[1], STDOUT_FILENO);
+    _exit(0);
+  }
+  if (child < 0 || dup2(in[0], STDIN_FILENO) < 0 || dup2(out[0], STDOUT_FILENO) < 0)
+    throw std::runtime_error(std::string("cannot relay its streams: ") + std::strerror(errno));
+}
+
 void Run(const Words& given) {
   Words argv;
   const auto bundle = std::find(given.begin(), given.end(), "--bundle");
@@ -68,6 +103,7 @@ void Run(const Words& given) {
     LeaveClone3ToInit(config);
     std::ofstream(path) << config;
     argv = InScope(config, given.back());
+    HideStreams();
   }
   argv.insert(argv.end(),
               {Runsc(), "--ignore-cgroups", "--network=none", "--oci-seccomp", "--overlay2=none"});

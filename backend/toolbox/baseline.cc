@@ -52,7 +52,10 @@ absl::Status Baseline::AppendPack(absl::string_view bytes) {
   if (!receiver_) {
     GB_ASSIGN_OR_RETURN(receiver_, repo::PackReceiver::Start(*repository_));
   }
-  return receiver_->Append(bytes);
+  GB_RETURN_IF_ERROR(AwaitIndexing());
+  indexing_ = std::async(std::launch::async,
+                         [this, part = std::string(bytes)] { return receiver_->Append(part); });
+  return absl::OkStatus();
 }
 
 // Through a pack, so that it meets the same checks as an upload.
@@ -78,6 +81,7 @@ absl::StatusOr<v1::CreateSessionResponse> Baseline::Bind(wire::Bind bind,
   const v1::CreateSessionRequest& request = *bind.mutable_request();
   GB_RETURN_IF_ERROR(Open());
   if (!request.checkout().empty()) GB_RETURN_IF_ERROR(PackCheckout(import_folder, bind));
+  GB_RETURN_IF_ERROR(AwaitIndexing());
   if (!receiver_ && !request.empty())
     return Error(Reason::kSourceCorrupt, "no pack has arrived; upload the source");
   GB_ASSIGN_OR_RETURN(const repo::SourceSpec spec, SpecOf(bind));
@@ -86,10 +90,13 @@ absl::StatusOr<v1::CreateSessionResponse> Baseline::Bind(wire::Bind bind,
   receiver_.reset();
 
   v1::CreateSessionResponse response;
-  GB_ASSIGN_OR_RETURN(*response.mutable_source_fingerprint(),
-                      FingerprintOf(*repository_, *source_, request));
-  if (!spec.as_it_is)
-    GB_RETURN_IF_ERROR(Materialise(*repository_, source_->listing, workspace_, cache_));
+  auto fingerprint = std::async(std::launch::async,
+                                [&] { return FingerprintOf(*repository_, *source_, request); });
+  const absl::Status written =
+      spec.as_it_is ? absl::OkStatus()
+                    : Materialise(*repository_, source_->listing, workspace_, cache_);
+  GB_ASSIGN_OR_RETURN(*response.mutable_source_fingerprint(), fingerprint.get());
+  GB_RETURN_IF_ERROR(written);
   if (request.git())
     GB_RETURN_IF_ERROR(
         MakeGitFolder(*repository_, *source_, workspace_, request.git_description()));

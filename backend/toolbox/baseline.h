@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <optional>
 #include <string>
 
@@ -16,6 +17,7 @@ class Baseline {
   // `workspace` is an open folder that must outlive this.
   Baseline(std::string folder, int workspace) : folder_(std::move(folder)), workspace_(workspace) {}
 
+  // It is indexed while the next part travels, so a fault in it may be a later call's error.
   absl::Status AppendPack(absl::string_view bytes);
   // Checks the source and, unless it is from the image, fills the empty workspace from it. A
   // checkout is read from `import_folder`.
@@ -39,12 +41,14 @@ class Baseline {
 
  private:
   absl::Status Open();
+  absl::Status AwaitIndexing() { return indexing_.valid() ? indexing_.get() : absl::OkStatus(); }
   absl::Status PackCheckout(const std::string& folder, wire::Bind& bind);
 
   const std::string folder_;
   const int workspace_;
   std::optional<repo::Repository> repository_;
   std::optional<repo::PackReceiver> receiver_;
+  std::future<absl::Status> indexing_;
   wire::Bind bound_;
   std::optional<repo::Source> source_;
   std::set<std::string> kept_out_;

@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "backend/base/digest.h"
 #include "backend/base/errors.h"
@@ -18,18 +19,30 @@ namespace {
 // The program's last line is "glovebox: MESSAGE [REASON]".
 absl::Status ErrorIn(absl::string_view log, int status) {
   log = absl::StripTrailingAsciiWhitespace(log);
-  log = log.substr(std::min(log.rfind("glovebox: "), log.size()));
+  log = log.substr(log.rfind('\n') + 1);
   const size_t open = log.rfind(" [");
   if (status != 125 || open == absl::string_view::npos || !absl::ConsumeSuffix(&log, "]"))
     return Error(Reason::kInternal, "`glovebox run` ended with ", status, "; see glovebox.log");
-  return ErrorNamed(log.substr(open + 2), absl::StripPrefix(log.substr(0, open), "glovebox: "));
+  const size_t start = std::min(log.find("glovebox: "), open);
+  return ErrorNamed(
+      log.substr(open + 2),
+      absl::StrReplaceAll(absl::StripPrefix(log.substr(start, open - start), "glovebox: "),
+                          {{"see its output", "see glovebox.log"}}));
+}
+
+std::string AuditHeadIn(absl::string_view log) {
+  constexpr absl::string_view kWords = "glovebox: the audit log's head is ";
+  const size_t at = log.rfind(kWords);
+  const std::string head(at == absl::string_view::npos ? "" : log.substr(at + kWords.size(), 64));
+  return IsHex(head, 64) ? head : "";
 }
 
 std::vector<std::string> Arguments(const std::string& program, const Job& job, const Place& place,
                                    const std::string& folder) {
+  // In a session of its own, or Ctrl-C would reach it twice, and cut its clean-up short.
   // The lease is short, so that a worker whose batch has vanished soon does too.
-  std::vector<std::string> argv = {"setpriv", "--pdeathsig=TERM", program,      "run",
-                                   "--json",  "--lease=2m",       "--grace=20s"};
+  std::vector<std::string> argv = {"setsid", "setpriv", "--pdeathsig=TERM", program,
+                                   "run",    "--json",  "--lease=2m",       "--grace=20s"};
   argv.insert(argv.end(), job.flags.begin(), job.flags.end());
   argv.insert(argv.end(),
               {"--address=" + place.endpoint.address, "--task-id=" + job.id + "." + RandomHex(8),
@@ -41,8 +54,7 @@ std::vector<std::string> Arguments(const std::string& program, const Job& job, c
   return argv;
 }
 
-absl::StatusOr<v1::ExecResponse> Run(ProcessSpec spec, const std::string& folder,
-                                     const Deadline& stop) {
+absl::StatusOr<Outcome> Run(ProcessSpec spec, const std::string& folder, const Deadline& stop) {
   const std::string log_file = folder + "/glovebox.log";
   GB_ASSIGN_OR_RETURN(const Fd log, Open(log_file, O_WRONLY | O_CREAT | O_APPEND, 0600));
   GB_ASSIGN_OR_RETURN(Pipe out, MakePipe());
@@ -52,13 +64,24 @@ absl::StatusOr<v1::ExecResponse> Run(ProcessSpec spec, const std::string& folder
   out.write.Close();
   if (!stop.AwaitFd(out.read.get(), POLLIN, "the job").ok()) run.Signal(SIGTERM);
   GB_ASSIGN_OR_RETURN(const std::string reply, ReadAll(out.read.get(), size_t{64} << 20U));
+  const int status = run.Wait();
+  const std::string said = ReadFile(log_file, SIZE_MAX).value_or("");
+  const absl::Status error = status == 0 ? absl::OkStatus() : ErrorIn(said, status);
   v1::ExecResponse result;
-  if (const int status = run.Wait();
-      status != 0 || !google::protobuf::util::JsonStringToMessage(reply, &result).ok())
-    return ErrorIn(ReadFile(log_file, SIZE_MAX).value_or(""), status);
+  if (reply.empty() || !google::protobuf::util::JsonStringToMessage(reply, &result).ok() ||
+      (!error.ok() && OutcomeOf(error).verdict == Verdict::kInfrastructure))
+    return ErrorIn(said, status);
   GB_RETURN_IF_ERROR(CreateFile(folder + "/stdout", std::exchange(*result.mutable_stdout(), "")));
   GB_RETURN_IF_ERROR(CreateFile(folder + "/stderr", std::exchange(*result.mutable_stderr(), "")));
-  return result;
+  const auto& limits = result.limits_hit();
+  if (result.outcome() == v1::OUTCOME_CANCELLED &&
+      (limits.empty() || std::count(limits.begin(), limits.end(), v1::LIMIT_LEASE) != 0))
+    return Error(Reason::kCancelled, "the command was stopped: ", result.stop_reason());
+  return Outcome{result.exit_code() == 0 ? Verdict::kPassed : Verdict::kFailed,
+                 {},
+                 result,
+                 error,
+                 AuditHeadIn(said)};
 }
 
 }  // namespace
@@ -70,10 +93,11 @@ const char* NameOf(Verdict verdict) {
 
 Outcome OutcomeOf(const absl::Status& error) {
   // These have the status codes of a fault in the request, but are the worker's.
-  for (const Reason reason : {Reason::kSessionNotFound, Reason::kUploadNotFound,
-                              Reason::kGateFailed, Reason::kQuarantined, Reason::kTooBusy,
-                              Reason::kAuditUnwritable, Reason::kJobEnded, Reason::kDiskFull}) {
-    if (Is(error, reason)) return {Verdict::kInfrastructure, error};
+  for (const Reason reason :
+       {Reason::kSessionNotFound, Reason::kUploadNotFound, Reason::kGateFailed,
+        Reason::kQuarantined, Reason::kTooBusy, Reason::kRateLimited, Reason::kJobNotFound,
+        Reason::kAuditUnwritable, Reason::kJobEnded, Reason::kDiskFull}) {
+    if (Is(error, reason) || ReasonName(error).empty()) return {Verdict::kInfrastructure, error};
   }
   const bool own = absl::IsInvalidArgument(error) || absl::IsNotFound(error) ||
                    absl::IsPermissionDenied(error) || absl::IsFailedPrecondition(error) ||
@@ -83,14 +107,9 @@ Outcome OutcomeOf(const absl::Status& error) {
 
 Outcome Attempt(const std::string& program, const Job& job, const Place& place, int from,
                 const std::string& folder, const Deadline& stop) {
-  const absl::StatusOr<v1::ExecResponse> result =
+  const absl::StatusOr<Outcome> outcome =
       Run({.argv = Arguments(program, job, place, folder), .folder = from}, folder, stop);
-  if (!result.ok()) return OutcomeOf(result.status());
-  const auto& limits = result->limits_hit();
-  if (result->outcome() == v1::OUTCOME_CANCELLED &&
-      (limits.empty() || std::count(limits.begin(), limits.end(), v1::LIMIT_LEASE) != 0))
-    return OutcomeOf(Error(Reason::kCancelled, "the command was stopped: ", result->stop_reason()));
-  return {result->exit_code() == 0 ? Verdict::kPassed : Verdict::kFailed, {}, *result};
+  return outcome.ok() ? *outcome : OutcomeOf(outcome.status());
 }
 
 }  // namespace glovebox::batch

@@ -17,8 +17,10 @@ const char* NameOf(Verdict verdict);
 
 struct Outcome {
   Verdict verdict = Verdict::kInfrastructure;
-  absl::Status error = {};       // Unless it passed or failed.
-  v1::ExecResponse result = {};  // If it did.
+  absl::Status error = {};        // Unless it passed or failed.
+  v1::ExecResponse result = {};   // If it did.
+  absl::Status patch_error = {};  // Likewise, if it left what no patch can hold.
+  std::string audit_head = {};
 };
 
 Outcome OutcomeOf(const absl::Status& error);

@@ -60,8 +60,15 @@ absl::Status AddFlag(const std::string& key, const json& value, std::vector<std:
 }
 
 absl::StatusOr<Job> ParseJob(absl::string_view line) {
-  json fields = Fits(line, {}) ? json::parse(line.begin(), line.end(), nullptr, false) : json();
+  size_t keys = 0;
+  const auto count = [&](int depth, json::parse_event_t event, json&) {
+    if (depth == 1 && event == json::parse_event_t::key) ++keys;
+    return true;
+  };
+  json fields =
+      Fits(line, {8, 1000, 20'000}) ? json::parse(line.begin(), line.end(), count, false) : json();
   if (!fields.is_object()) return Fault("each line must be one whole JSON object, in UTF-8");
+  if (keys != fields.size()) return Fault("it has a key twice; remove one");
   Job job;
   job.digest = Sha256Hex(fields.dump());
   job.id = Word("id", fields["id"]).value_or("");
@@ -79,8 +86,10 @@ absl::StatusOr<Job> ParseJob(absl::string_view line) {
     GB_ASSIGN_OR_RETURN(job.argv.emplace_back(), Word("command", word));
   }
   for (const char* key : {"id", "image", "command"}) fields.erase(key);
-  for (const auto& [key, value] : fields.items())
+  for (const auto& [key, value] : fields.items()) {
     GB_RETURN_IF_ERROR(AddFlag(key, value, job.flags));
+    job.keys.push_back(key);
+  }
   return job;
 }
 

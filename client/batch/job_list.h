@@ -17,6 +17,7 @@ struct Job {
   // For `glovebox run`: its other keys as flags, and its command.
   std::vector<std::string> flags;
   std::vector<std::string> argv;
+  std::vector<std::string> keys;  // Those other keys, even if they are false.
 };
 
 // An error starts with "`file_name`:LINE:". It does not know which flags there are.

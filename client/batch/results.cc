@@ -1,5 +1,7 @@
 #include "client/batch/results.h"
 
+#include <unistd.h>
+
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
@@ -39,7 +41,6 @@ std::optional<Verdict> Results::Finished(const Job& job) const {
 }
 
 std::string Results::AbandonedWorker(const Job& job) const {
-  if (ReadFile(FolderOf(job) + "/result.json").ok()) return "";
   return ReadFile(FolderOf(job) + "/worker").value_or("");
 }
 
@@ -56,8 +57,10 @@ absl::StatusOr<std::string> Results::Begin(const Job& job) const {
   return SystemError(error.value(), "cannot make " + Quoted(folder));
 }
 
-absl::Status Results::NoteWorker(const Job& job, const std::string& id) const {
-  return CreateFile(FolderOf(job) + "/worker", id);
+void Results::NoteWorker(const Job& job, const std::string& id) const {
+  const std::string note = FolderOf(job) + "/worker";
+  if (id.empty()) unlink(note.c_str());
+  if (!id.empty()) ReplaceFile(note, id, 0600).IgnoreError();  // It also ends by itself.
 }
 
 absl::Status Results::End(const Job& job, const Outcome& outcome, int attempts,
@@ -74,6 +77,8 @@ absl::Status Results::End(const Job& job, const Outcome& outcome, int attempts,
     result["limits_hit"] = nlohmann::ordered_json::array();
     for (const int limit : outcome.result.limits_hit())
       result["limits_hit"].push_back(v1::Limit_Name(limit));
+    result["audit_head"] = outcome.audit_head;
+    if (!outcome.patch_error.ok()) result["patch_error"] = Printable(outcome.patch_error.message());
     result["dropped_bytes"] =
         outcome.result.stdout_dropped_bytes() + outcome.result.stderr_dropped_bytes();
   } else {

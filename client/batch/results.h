@@ -6,7 +6,7 @@
 
 namespace glovebox::batch {
 
-// A batch's output: a folder for each job, whose result.json is written last. Nothing in it is
+// A batch's output: a folder for each job, whose result.json is written last. No result is
 // ever deleted. Thread-safe, for different jobs.
 class Results {
  public:
@@ -15,12 +15,13 @@ class Results {
 
   // How the job passed or failed, if it has, as it is now written.
   std::optional<Verdict> Finished(const Job& job) const;
-  // The worker of a try that was cut short, or "".
+  // The worker that the last try did not release, or "".
   std::string AbandonedWorker(const Job& job) const;
 
   // Moves any earlier try aside, and returns the job's folder.
   absl::StatusOr<std::string> Begin(const Job& job) const;
-  absl::Status NoteWorker(const Job& job, const std::string& id) const;
+  // Empty once it has been released.
+  void NoteWorker(const Job& job, const std::string& id) const;
   absl::Status End(const Job& job, const Outcome& outcome, int attempts, absl::Duration time) const;
 
  private:

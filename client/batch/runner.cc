@@ -27,13 +27,13 @@ class Runner {
     tally_.total = jobs.size();
     const auto workers = options_.workers ? options_.workers() : nullptr;
     for (const Job& job : jobs) {
+      if (const std::string id = results_.AbandonedWorker(job); workers && !id.empty())
+        Release(*workers, job, id);
       if (const std::optional<Verdict> verdict = results_.Finished(job)) {
         ++tally_.ended.at(static_cast<size_t>(*verdict));
         ++tally_.resumed;
         continue;
       }
-      if (const std::string id = results_.AbandonedWorker(job); workers && !id.empty())
-        Release(*workers, id);
       waiting_.push_back(&job);
     }
     Say(tally_.resumed == 0 ? "" : absl::StrCat(tally_.resumed, " jobs were finished earlier"));
@@ -53,9 +53,10 @@ class Runner {
     options_.progress(tally_, news);
   }
 
-  void Release(worker::WorkerSource& workers, const std::string& id) {
-    if (const absl::Status gone = workers.Release(id); !gone.ok())
-      Say(absl::StrCat("the worker ", id, " may remain: ", gone.message()));
+  void Release(worker::WorkerSource& workers, const Job& job, const std::string& id) {
+    const absl::Status gone = workers.Release(id);
+    if (gone.ok()) return results_.NoteWorker(job, "");
+    Say(absl::StrCat("the worker ", id, " may remain: ", gone.message()));
   }
 
   void Work() {
@@ -75,6 +76,12 @@ class Runner {
         return;
       }
       ++tally_.ended.at(static_cast<size_t>(outcome->verdict));
+      broken_in_a_row_ = outcome->verdict == Verdict::kInfrastructure ? broken_in_a_row_ + 1 : 0;
+      if (broken_in_a_row_ == 10) {
+        failure_.Update(Error(Reason::kWorkerFailed,
+                              "ten jobs in a row had no worker that works; mend that, and resume"));
+        broken_ = true;
+      }
       options_.progress(tally_,
                         absl::StrCat(job.id, ": ", NameOf(outcome->verdict),
                                      outcome->error.ok() ? "" : ": ", outcome->error.message()));
@@ -107,13 +114,11 @@ class Runner {
                                       worker::WorkerSource& workers) {
     worker::WorkerSpec spec = options_.spec;
     if (!job.image.empty()) spec.image_archives = {ArchiveOf(job)};
+    spec.on_named = [&](const std::string& id) { results_.NoteWorker(job, id); };
     GB_ASSIGN_OR_RETURN(const worker::Worker worker, workers.Acquire(spec, stop_));
-    const absl::Status noted = results_.NoteWorker(job, worker.id);
-    const Outcome outcome =
-        noted.ok() ? Attempt(options_.program, job, {worker.endpoint, worker.images.at(0)}, from_,
-                             folder, stop_)
-                   : OutcomeOf(noted);
-    Release(workers, worker.id);
+    const Outcome outcome = Attempt(options_.program, job, {worker.endpoint, worker.images.at(0)},
+                                    from_, folder, stop_);
+    Release(workers, job, worker.id);
     return outcome;
   }
 
@@ -147,6 +152,7 @@ class Runner {
   std::mutex mutex_;
   std::deque<const Job*> waiting_;
   Tally tally_;
+  int broken_in_a_row_ = 0;
   absl::Status failure_;
 
   std::mutex loading_;

@@ -4,7 +4,9 @@
 #include <filesystem>
 #include <numeric>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "backend/base/digest.h"
 #include "backend/base/errors.h"
 #include "backend/base/escape.h"
 #include "client/batch/runner.h"
@@ -46,9 +48,16 @@ void ShowProgress(const Tally& tally, const std::string& news) {
       .IgnoreError();
 }
 
+// Of all that a launcher says, only what would otherwise look like a hang.
+void ShowWait(const std::string& text) {
+  if (!absl::StrContains(text, "Nomad") && !absl::StrContains(text, "to load")) return;
+  if (isatty(STDERR_FILENO) != 0) WriteAll(STDERR_FILENO, "\r\x1b[K").IgnoreError();
+  Note(text);
+}
+
 // So that a mistake on the last line is not found hours later.
 absl::Status CheckJob(const batch::Job& job, const batch::Options& options) {
-  GB_RETURN_IF_ERROR(CheckRun(job.flags));
+  GB_RETURN_IF_ERROR(CheckRun(job.flags, job.keys));
   const bool archive = !job.image.empty() && !batch::IsPin(job.image);
   if (options.workers && !archive && (!job.image.empty() || options.spec.image_archives.empty())) {
     return Error(Reason::kBadRequest,
@@ -77,9 +86,12 @@ absl::StatusOr<int> Batch(Invocation& in) {
                          std::min<uint64_t>(at_once, 1000),
                          static_cast<int>(std::min<uint64_t>(attempts, 100))};
   options.progress = ShowProgress;
-  if (vms) workers.nomad_job.clear();
+  const bool shared = in.Given("--address");
+  if (int{vms} + int{shared} + int{in.Given("--nomad")} > 1)
+    return in.UsageError("give only one of --address, --vm and --nomad");
+  if (vms || shared) workers.nomad_job.clear();
   if (vms || !workers.nomad_job.empty()) {
-    options.workers = [&] { return workers.Source(true); };
+    options.workers = [&] { return workers.Source(ShowWait); };
     options.spec = workers.spec;
   } else {
     if (!in.CheckOnly("--out", {"--jobs", "--attempts", "--address", "--tls-dir", "--json"}).ok())
@@ -91,13 +103,16 @@ absl::StatusOr<int> Batch(Invocation& in) {
   }
   GB_ASSIGN_OR_RETURN(const Fd file, OpenInput(arguments[0]));
   GB_ASSIGN_OR_RETURN(const std::string text, ReadAll(file.get(), size_t{1} << 30U));
-  GB_ASSIGN_OR_RETURN(const std::vector<batch::Job> jobs, batch::ParseJobs(text, arguments[0]));
-  for (const batch::Job& job : jobs) {
+  GB_ASSIGN_OR_RETURN(std::vector<batch::Job> jobs, batch::ParseJobs(text, arguments[0]));
+  const char* variable = std::getenv("GLOVEBOX_IMAGE");
+  const std::string fallback = options.workers ? absl::StrJoin(options.spec.image_archives, "\n")
+                                               : (variable != nullptr ? variable : "");
+  for (batch::Job& job : jobs) {
+    if (job.image.empty()) job.digest = Sha256Hex(job.digest + fallback);
     const absl::Status checked = CheckJob(job, options);
     if (checked.ok()) continue;
-    const absl::string_view why = checked.message().substr(0, checked.message().find("; usage:"));
-    return Error(Reason::kBadRequest, Printable(arguments[0]), ":", job.line, ": ", why,
-                 why == checked.message() ? "" : "; a job's keys are the flags of `glovebox run`");
+    return Error(Reason::kBadRequest, Printable(arguments[0]), ":", job.line, ": ",
+                 checked.message().substr(0, checked.message().find("; usage:")));
   }
   GB_ASSIGN_OR_RETURN(const batch::Results results, batch::Results::Open(out));
 
@@ -108,7 +123,8 @@ absl::StatusOr<int> Batch(Invocation& in) {
   GB_RETURN_IF_ERROR(tally.status());
   GB_RETURN_IF_ERROR(
       Print(in.json() ? absl::StrCat("{\"jobs\":", tally->total, ",", Counts(*tally, true), "}\n")
-                      : absl::StrCat(tally->total, " jobs: ", Counts(*tally, false), "\n"))
+                      : absl::StrCat(tally->total, tally->total == 1 ? " job: " : " jobs: ",
+                                     Counts(*tally, false), "\n"))
           .status());
   if (tally->ended[0] + tally->ended[1] == tally->total) return 0;
   Note("some jobs have not passed or failed; run this again to try just those");

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "absl/strings/match.h"
+#include "absl/time/clock.h"
 #include "backend/base/errors.h"
 #include "backend/base/escape.h"
 #include "backend/base/proto_time.h"
@@ -93,14 +94,19 @@ absl::StatusOr<int> Agent(Invocation& in) {
   const auto watch = interrupts.Cancel(*client);
   SandboxOutput out(in.json() ? STDERR_FILENO : STDOUT_FILENO, raw);
   SandboxOutput err(STDERR_FILENO, raw);
-  absl::StatusOr<v1::ExecResponse> result;
-  if (config_file.empty()) {
-    result = client->RunAgent(request, out.sink(), err.sink());
-  } else {
-    const absl::StatusOr<llm::AgentOutcome> outcome =
-        llm::RunAgent(*client, request, config, {out.sink(), err.sink(), Note}, keeper.get());
-    if (outcome.ok()) NoteSpent(outcome->spent, config);
-    result = outcome.ok() ? absl::StatusOr<v1::ExecResponse>(outcome->result) : outcome.status();
+  const auto run = [&]() -> absl::StatusOr<v1::ExecResponse> {
+    if (config_file.empty()) return client->RunAgent(request, out.sink(), err.sink());
+    GB_ASSIGN_OR_RETURN(
+        const llm::AgentOutcome outcome,
+        llm::RunAgent(*client, request, config, {out.sink(), err.sink(), Note}, keeper.get()));
+    NoteSpent(outcome.spent, config);
+    return outcome.result;
+  };
+  absl::StatusOr<v1::ExecResponse> result = run();
+  // An agent that was just interrupted takes a moment to go.
+  for (int tries = 0; tries < 3 && Is(result.status(), Reason::kTooBusy); ++tries) {
+    absl::SleepFor(absl::Seconds(1));
+    result = run();
   }
   if (interrupts.exit_status() != 0) return interrupts.exit_status();
   GB_RETURN_IF_ERROR(result.status());

@@ -150,6 +150,12 @@ absl::StatusOr<std::vector<std::string>> Invocation::ParseWithId(size_t least, s
   return positional;
 }
 
+bool Invocation::Declares(const std::string& flag) const {
+  return app_->get_option_no_throw(flag) != nullptr;
+}
+
+bool Invocation::Given(const std::string& flag) const { return app_->count(flag) != 0; }
+
 absl::Status Invocation::CheckOnly(const std::string& flag,
                                    const std::vector<std::string>& others) const {
   for (const CLI::Option* option : app_->parse_order()) {
@@ -162,8 +168,7 @@ absl::Status Invocation::CheckOnly(const std::string& flag,
 
 void Invocation::PreferAgentAddress() {
   const char* agent = std::getenv("GLOVEBOX_AGENT_ADDRESS");
-  if (agent != nullptr && *agent != '\0' && app_->count("--address") == 0)
-    endpoint_.address = agent;
+  if (agent != nullptr && *agent != '\0' && !Given("--address")) endpoint_.address = agent;
 }
 
 absl::StatusOr<std::unique_ptr<client::Client>> Invocation::Connect() const {

@@ -53,6 +53,9 @@ class Invocation {
   // Parse, for a first argument that is a session's id.
   absl::StatusOr<std::vector<std::string>> ParseWithId(size_t least, size_t most);
 
+  bool Declares(const std::string& flag) const;
+  // After Parse: whether it was on the command line.
+  bool Given(const std::string& flag) const;
   // After Parse: refuses any flag but `flag` and `others`.
   absl::Status CheckOnly(const std::string& flag, const std::vector<std::string>& others) const;
   // After Parse: makes $GLOVEBOX_AGENT_ADDRESS the default address.

@@ -1,7 +1,9 @@
 // Subcommands that create sessions and close them.
 #include <fcntl.h>
 
+#include "absl/strings/str_replace.h"
 #include "backend/base/errors.h"
+#include "backend/base/escape.h"
 #include "client/cli/flags.h"
 #include "client/cli/interrupts.h"
 #include "client/cli/subcommands.h"
@@ -101,16 +103,23 @@ absl::StatusOr<int> Run(Invocation& in) {
                       CloseAndSave(*client, session.session_id(), audit));
   if (audit.given()) Note("the audit log's head is " + closed.audit_head());
   if (interrupts.exit_status() != 0) return interrupts.exit_status();
+  // The command's result is not lost with its patch.
+  if (in.json() && result.ok()) GB_RETURN_IF_ERROR(PrintJson(*result).status());
   GB_RETURN_IF_ERROR(status);
-  return in.json() ? PrintJson(*result) : Report(*result);
+  return in.json() ? 0 : Report(*result);
 }
 
 }  // namespace
 
-absl::Status CheckRun(std::vector<std::string> flags) {
+absl::Status CheckRun(std::vector<std::string> flags, const std::vector<std::string>& keys) {
   flags.insert(flags.end(), {"--", "true"});
   Invocation in(kRun, flags);
   RunFlags run(in);
+  for (const std::string& key : keys) {
+    if (in.Declares("--" + absl::StrReplaceAll(key, {{"_", "-"}}))) continue;
+    return Error(Reason::kBadRequest, "there is no key ", Quoted(key),
+                 "; give those that `glovebox run --help` has as flags");
+  }
   GB_RETURN_IF_ERROR(in.Parse(0, 0).status());
   GB_RETURN_IF_ERROR(run.exec.Request(in.argv()).status());
   return run.create.Check();

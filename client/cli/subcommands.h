@@ -58,8 +58,8 @@ absl::StatusOr<Request> ParseJob(Invocation& in) {
   return request;
 }
 
-// Whether `run` would take these flags.
-absl::Status CheckRun(std::vector<std::string> flags);
+// Whether `run` has a flag for each of a job's `keys`, and would take these `flags`.
+absl::Status CheckRun(std::vector<std::string> flags, const std::vector<std::string>& keys);
 
 // Says on stderr what a patch leaves out.
 void NoteLeftOut(const v1::GetDiffResponse& diff);

@@ -51,17 +51,16 @@ worker::LocalOptions WorkerFlags::Options() const {
   return options;
 }
 
-std::unique_ptr<worker::Spares> WorkerFlags::Source(bool quiet) const {
+std::unique_ptr<worker::Spares> WorkerFlags::Source(void (*progress)(const std::string&)) const {
   worker::LocalOptions options = Options();
-  if (quiet) options.progress = [](const std::string&) {};
+  if (progress != nullptr) options.progress = progress;
   std::unique_ptr<worker::WorkerSource> source = std::make_unique<worker::LocalWorkers>(options);
   std::error_code ignored;
   std::string kind =
       std::filesystem::canonical(options.vm_image, ignored).string() + options.listen;
   if (!nomad_job.empty()) {
     source = std::make_unique<worker::NomadWorkers>(nomad_job, options);
-    const char* address = std::getenv("NOMAD_ADDR");
-    absl::StrAppend(&kind, " ", nomad_job, " ", address != nullptr ? address : "");
+    absl::StrAppend(&kind, " ", nomad_job, " ", worker::NomadWorkers::Cluster());
   }
   return std::make_unique<worker::Spares>(options.home + "/spares/" + Sha256Hex(kind).substr(0, 16),
                                           std::move(source));

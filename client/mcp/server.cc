@@ -14,7 +14,6 @@
 #include "absl/time/clock.h"
 #include "backend/base/errors.h"
 #include "backend/base/escape.h"
-#include "backend/base/json_bounds.h"
 #include "backend/base/proto_time.h"
 #include "backend/base/units.h"
 
@@ -38,8 +37,8 @@ enum Code {
 
 // Writing JSON out again recurses, so its depth is bounded here.
 Json Parse(absl::string_view text) {
-  if (!Fits(text, {64, 10'000})) return Json(Json::value_t::discarded);
-  return Json::parse(text.begin(), text.end(), nullptr, false);
+  const auto shallow = [](int depth, Json::parse_event_t, Json&) { return depth < 32; };
+  return Json::parse(text.begin(), text.end(), shallow, false);
 }
 
 Json Field(const Json& object, const char* name) {

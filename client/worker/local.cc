@@ -110,6 +110,7 @@ absl::StatusOr<Worker> LocalWorkers::Boot(const WorkerSpec& spec, ImageDisk disk
   machine.keep_data = loading;
 
   const std::string id = "vm-" + RandomHex(12);
+  spec.on_named(id);
   const VmFolder folder(FolderOf(id));
   Worker worker{id,
                 {(listen == "0.0.0.0" ? "127.0.0.1" : listen) + ":" + port, folder.path() + "/tls"},

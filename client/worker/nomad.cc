@@ -114,6 +114,8 @@ bool NomadWorkers::Owns(const std::string& id) {
   return id.starts_with("nomad-") && IsHex(id.substr(6), 12);
 }
 
+std::string NomadWorkers::Cluster() { return NomadCluster(); }
+
 absl::StatusOr<BootSettings> NomadWorkers::Settings(const WorkerSpec& spec) const {
   const absl::StatusOr<json> job = Call("GET", JobPath(job_));
   if (!job.ok() && !absl::IsNotFound(job.status())) return job.status();
@@ -137,7 +139,7 @@ absl::StatusOr<BootSettings> NomadWorkers::Settings(const WorkerSpec& spec) cons
 absl::StatusOr<Worker> NomadWorkers::Acquire(const WorkerSpec& spec, const Deadline& deadline) {
   GB_ASSIGN_OR_RETURN(BootSettings settings, Settings(spec));
   GB_ASSIGN_OR_RETURN(const ImageDisk disk, disks_.Preload(spec, deadline));
-  StopExpired().IgnoreError();  // One that is stuck must not keep others from starting.
+  StopExpired().IgnoreError();  // That is no reason to keep this one from starting.
   settings.images = disk.pins;
   settings.own_key = true;
   const std::string id = "nomad-" + RandomHex(12);
@@ -145,12 +147,13 @@ absl::StatusOr<Worker> NomadWorkers::Acquire(const WorkerSpec& spec, const Deadl
   Worker worker{id, {"", folder + "/tls"}, disk.pins};
   absl::Cleanup destroy = [&] { Release(id).IgnoreError(); };
   GB_RETURN_IF_ERROR(MakeFolder(folder, 0700));
+  GB_RETURN_IF_ERROR(CreateFile(folder + "/cluster", Cluster()));
+  spec.on_named(id);
   GB_ASSIGN_OR_RETURN(const std::string boot, MakeBootDisk(settings, worker.endpoint.tls_folder));
   const json request = {
       {"Payload", absl::Base64Escape(boot)},
       {"Meta",
-       {{"disk", disk.name},
-        {"expires", absl::StrCat(absl::ToUnixSeconds(absl::Now() + spec.lifetime))}}}};
+       {{"disk", disk.name}, {"lifetime", absl::StrCat(absl::ToInt64Seconds(spec.lifetime) + 1)}}}};
   GB_ASSIGN_OR_RETURN(const json reply, Call("POST", JobPath(job_) + "/dispatch", request.dump()));
   const std::string dispatched = Text(reply, "/DispatchedJobID");
   GB_RETURN_IF_ERROR(CreateFile(folder + "/job", dispatched));
@@ -165,16 +168,21 @@ absl::StatusOr<Worker> NomadWorkers::Acquire(const WorkerSpec& spec, const Deadl
 absl::Status NomadWorkers::AwaitServing(Worker& worker, const std::string& dispatched,
                                         bool emulated, const Deadline& deadline) const {
   std::optional<Deadline> booting;
+  absl::Time heard = absl::Now();
   BootProgress progress(options_.progress);
   for (;; absl::SleepFor(absl::Milliseconds(500))) {
-    const char* awaited = booting ? "its daemon" : "Nomad to place it";
+    const char* awaited = booting ? "its daemon" : "Nomad to place it; `nomad job status` says why";
     GB_RETURN_IF_ERROR(booting.value_or(deadline).Check(awaited));
     progress.Waiting(awaited);
-    GB_ASSIGN_OR_RETURN(const json all, Call("GET", JobPath(dispatched) + "/allocations"));
-    const json allocation = At(all, "/0");
+    const absl::StatusOr<json> all = Call("GET", JobPath(dispatched) + "/allocations");
+    if (all.ok()) heard = absl::Now();
+    if (!all.ok() && absl::Now() < heard + absl::Minutes(1))
+      continue;  // It may be electing a leader.
+    GB_RETURN_IF_ERROR(all.status());
+    const json allocation = At(*all, "/0");
     if (allocation.is_null()) {
       const absl::StatusOr<json> job = Call("GET", JobPath(dispatched));
-      if (job.ok() && At(*job, "/Stop") != true) continue;
+      if (job.ok() ? At(*job, "/Stop") != true : !absl::IsNotFound(job.status())) continue;
       return Error(Reason::kWorkerFailed, Quoted(dispatched), " was stopped while it waited");
     }
     if (HasEnded(allocation)) return Ended(allocation);
@@ -200,6 +208,9 @@ absl::Status NomadWorkers::Release(const std::string& id) {
     return Error(Reason::kBadRequest, Quoted(id),
                  " is not a worker's id; `glovebox worker list` shows them");
   }
+  if (const std::string cluster = ReadFile(FolderOf(id) + "/cluster").value_or(Cluster());
+      cluster != Cluster())
+    return Error(Reason::kBadRequest, id, " is elsewhere; set ", Printable(cluster));
   if (const std::string dispatched = ReadFile(FolderOf(id) + "/job").value_or("");
       !dispatched.empty())
     GB_RETURN_IF_ERROR(Destroy(dispatched));
@@ -213,9 +224,18 @@ absl::Status NomadWorkers::StopExpired() const {
                       Call("GET", "/v1/jobs?meta=true&prefix=" + UrlEscaped(job_ + "/dispatch-")));
   absl::Status status;
   for (const json& job : jobs) {
-    const auto expires = static_cast<int64_t>(Number(job, "/Meta/expires"));
-    if (expires != 0 && absl::FromUnixSeconds(expires) < absl::Now())
-      status.Update(Destroy(Text(job, "/ID")));
+    const absl::Duration lifetime = absl::Seconds(Number(job, "/Meta/lifetime"));
+    const auto over = [&](uint64_t start) {
+      return start != 0 &&
+             absl::FromUnixNanos(static_cast<int64_t>(start)) + lifetime < absl::Now();
+    };
+    if (Text(job, "/Status") == "dead" || lifetime == absl::ZeroDuration() ||
+        !over(Number(job, "/SubmitTime")))
+      continue;
+    // Its time in the queue does not count.
+    const std::string path = JobPath(Text(job, "/ID"));
+    if (over(Number(Call("GET", path + "/allocations").value_or(json()), "/0/CreateTime")))
+      status.Update(Call("DELETE", path).status());
   }
   return status;
 }
@@ -227,12 +247,13 @@ absl::StatusOr<std::vector<Worker>> NomadWorkers::List() {
   for (const auto& entry : std::filesystem::directory_iterator(FolderOf(""), ignored)) {
     const std::string id = entry.path().filename();
     const auto note = [&](const char* name) { return ReadFile(entry.path() / name).value_or(""); };
-    if (note("job").empty()) continue;  // Another launcher is just making it.
+    if (note("job").empty() || note("cluster") != Cluster()) continue;
     const absl::StatusOr<json> job = Call("GET", JobPath(note("job")));
     if (!job.ok() && !absl::IsNotFound(job.status())) return job.status();
     if (!job.ok() || Text(*job, "/Status") == "dead") {
-      GB_RETURN_IF_ERROR(Release(id));
-    } else if (!note("address").empty()) {
+      if (const absl::Status gone = Release(id); !gone.ok())
+        options_.progress(std::string(gone.message()));
+    } else {
       workers.push_back(
           {id, {note("address"), entry.path() / "tls"}, absl::StrSplit(note("images"), '\n')});
     }

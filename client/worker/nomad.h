@@ -13,12 +13,15 @@ class NomadWorkers : public WorkerSource {
       : job_(std::move(job)), options_(options), disks_(options) {}
 
   static bool Owns(const std::string& id);
+  // The address, namespace and region in use. A worker can be released only under the same.
+  static std::string Cluster();
 
   // It waits for as long as Nomad has no room. The worker has the job's size, which must be at
   // least the spec's. Its lifetime is kept by later calls of Acquire and List, from any machine.
   absl::StatusOr<Worker> Acquire(const WorkerSpec& spec, const Deadline& deadline) override;
   absl::Status Release(const std::string& id) override;
-  // This home's workers that serve. Removes what any that have ended have left.
+  // This home's workers, with no address until they serve. Removes what any that have ended have
+  // left.
   absl::StatusOr<std::vector<Worker>> List();
 
  private:

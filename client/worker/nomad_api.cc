@@ -22,6 +22,12 @@ size_t Keep(char* data, size_t /*one*/, size_t size, void* text) {
 
 }  // namespace
 
+std::string NomadCluster() {
+  return absl::StrCat("NOMAD_ADDR=", Variable("NOMAD_ADDR"),
+                      " NOMAD_NAMESPACE=", Variable("NOMAD_NAMESPACE"),
+                      " NOMAD_REGION=", Variable("NOMAD_REGION"));
+}
+
 std::string UrlEscaped(const std::string& text) {
   const std::unique_ptr<char, void (*)(void*)> escaped(curl_easy_escape(nullptr, text.c_str(), 0),
                                                        curl_free);

@@ -13,6 +13,9 @@ namespace glovebox::worker {
 absl::StatusOr<std::string> CallNomad(const char* method, std::string target,
                                       const std::string& body = "");
 
+// The variables that say which jobs a call sees.
+std::string NomadCluster();
+
 // As one component of a path, or a value in a query.
 std::string UrlEscaped(const std::string& text);
 

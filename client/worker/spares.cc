@@ -71,6 +71,7 @@ std::string Spares::Shelf(const WorkerSpec& spec) const {
 absl::StatusOr<Worker> Spares::Acquire(const WorkerSpec& spec, const Deadline& deadline) {
   for (const Spare& spare : Waiting(Shelf(spec), spec.idle)) {
     if (!Claim(spare)) continue;
+    spec.on_named(spare.worker.id);
     if (IsUsable(spare)) return spare.worker;
     source_->Release(spare.worker.id).IgnoreError();  // It has had no job, and ends by itself.
   }

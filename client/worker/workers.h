@@ -20,6 +20,8 @@ struct WorkerSpec {
   bool provisioning = false;  // Whether unsealed sessions may reach the control plane's proxy.
   bool processes = false;     // Whether sessions may have named processes and a shared loopback.
   absl::Duration idle = absl::Hours(1);  // Its wait for a job, and the default of that one's lease.
+  // Hears its id before it boots, so that a control plane that dies meanwhile can release it later.
+  std::function<void(const std::string&)> on_named = [](const std::string&) {};
 };
 
 struct Worker {

@@ -30,6 +30,7 @@ class Suite:
     catch2: bool = True
     background: bool = False  # It runs beside the others that use an engine, which mostly wait.
     long: bool = False  # It runs only if it is named, or with --full.
+    part: str = ""  # Without --full or --only, the tests that it is cut down to.
 
 
 ALL = (
@@ -43,7 +44,7 @@ ALL = (
     Suite("projects", "own", ADDRESS, background=True),
     Suite("agents", "own", ADDRESS, background=True),
     Suite("integration", "shared", ADDRESS),
-    Suite("gvisor", "shared"),
+    Suite("gvisor", "shared", part="[agent],[commands],[confinement],[environment],[files]"),
     Suite("soak", "shared", long=True),
     Suite("bench", "shared"),
     Suite("demo", "shared", catch2=False),
@@ -104,6 +105,8 @@ class Runner:
         with step(f"Running the suite {suite.name}"), sanitizers.checked() as reporting:
             env = self.env | reporting | self.engines.get(suite.engine or "", {})
             env["GLOVEBOX_TEST_DAEMON_BUILD"] = str(self.builds[suite.daemon])
+            if not (env.get("GLOVEBOX_TEST_FULL") or env.get("GLOVEBOX_TEST_ONLY")):
+                env["GLOVEBOX_TEST_ONLY"] = suite.part
             if not quietly:
                 run(argv, env)
                 return

@@ -18,8 +18,8 @@ variable "accelerator" {
 }
 
 variable "user" {
-  default     = ""
-  description = "QEMU's account. Required where the Nomad client runs as root"
+  default     = "nobody"
+  description = "QEMU's account, which must be able to use /dev/kvm. Empty for the Nomad client's own"
 }
 
 variable "memory_mib" {
@@ -52,7 +52,7 @@ job "glovebox-worker" {
 
   parameterized {
     payload       = "required"
-    meta_required = ["disk", "expires"]
+    meta_required = ["disk", "lifetime"]
   }
 
   # The client reads these, to write the guest's configuration.
@@ -75,6 +75,10 @@ job "glovebox-worker" {
       unlimited = false
     }
 
+    ephemeral_disk {
+      size = var.disk_mib
+    }
+
     network {
       port "control" {}
     }
@@ -89,7 +93,11 @@ job "glovebox-worker" {
 
       resources {
         cpu    = var.cpu_mhz
-        memory = var.memory_mib
+        memory = var.memory_mib + 256 # For QEMU itself.
+      }
+
+      env {
+        TMPDIR = "${NOMAD_TASK_DIR}"
       }
 
       config {
@@ -101,6 +109,7 @@ job "glovebox-worker" {
           "-machine", "rtc=on", "-nodefaults", "-no-user-config", "-no-reboot", "-serial", "stdio",
           "-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
           "-cpu", local.emulated ? "Westmere-v1" : "host", "-smp", "${var.cpus}",
+          "-m", "${var.memory_mib}M",
           "-kernel", "${var.vm_image}/kernel", "-initrd", "${var.vm_image}/initrd",
           "-append", "root=/dev/vda rootfstype=squashfs ro console=ttyS0 quiet panic=-1 systemd.show_status=error ${local.clock}",
           "-device", "virtio-rng-device",

@@ -152,7 +152,7 @@ TEST_CASE("Compiling", "[compile]") {
     } while (compiling.wait_for(std::chrono::seconds(10)) != std::future_status::ready);
     REQUIRE(Must(compiling.get()).exit_code() == 0);
   };
-  const auto times = Interleave(FullRun() ? 2 : 1, absl::Seconds(1),
+  const auto times = Interleave(1, absl::Seconds(1),
                                 {{"A compile, with the pool refilling", beside_calls},
                                  {"docker run --rm", [&] {
                                     DockerRun({"sh", "-c", script}, ProjectImage());

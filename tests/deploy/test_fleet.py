@@ -73,7 +73,7 @@ def fleet():
         try:
             wait(lambda: "node registration complete" in (folder / "log").read_text(), 60)
             settings = [f"vm_image={folder}/vm", f"disks={folder}", "accelerator=tcg", "cpus=1"]
-            settings += ["memory_mib=2048", "disk_mib=256", "cpu_mhz=500"]
+            settings += ["memory_mib=2048", "disk_mib=256", "cpu_mhz=500", "user="]
             job = CHECKOUT / "deploy/nomad/glovebox-worker.nomad.hcl"
             run("nomad", "job", "run", *(f"-var={setting}" for setting in settings), job)
             os.environ["GLOVEBOX_NOMAD_JOB"] = "glovebox-worker"

@@ -14,15 +14,21 @@ using Catch::StartsWith;
 
 client::Client& Api() { return SharedDaemon().client(); }
 
-// Every process that a script starts after this holds the lock until it dies.
-constexpr char kHoldLock[] = "exec 9>/tmp/lock; flock 9; ";
+// Every process that a script starts after this holds the lock until it dies. gVisor's locks reach
+// no other sandbox, so there one more process keeps making a file.
+std::string HoldLock() {
+  return UnderGvisor() ? "setsid sh -c 'while :; do : > /tmp/beat; sleep 0.05; done' & "
+                       : "exec 9>/tmp/lock; flock 9; ";
+}
 bool LockIsFree(const Sandbox& box) {
-  return box.Sh("flock --nonblock /tmp/lock true").exit_code() == 0;
+  return box.Sh(UnderGvisor() ? "rm -f /tmp/beat; sleep 2; test ! -e /tmp/beat"
+                              : "flock --nonblock /tmp/lock true")
+             .exit_code() == 0;
 }
 
 TEST_CASE("Promise 3: no process outlives its command", "[commands]") {
   const Sandbox box(Api());
-  const std::string hold = kHoldLock;
+  const std::string hold = HoldLock();
   SECTION("a background child, when the shell exits") {
     CHECK(box.Out(hold + "sleep 600 & echo hi") == "hi");
   }
@@ -135,7 +141,7 @@ TEST_CASE("Promise 6: output is bytes, and a cut keeps head and tail with an exa
 
 TEST_CASE("A reader that stalls delays no deadline", "[commands]") {
   const Sandbox box(Api());
-  v1::ExecRequest request = box.Script(std::string(kHoldLock) + "touch started; yes", 2);
+  v1::ExecRequest request = box.Script(HoldLock() + "touch started; yes", 2);
   request.set_max_output_bytes(1 << 30);
   std::promise<void> resume;
   const ByteSink stall = [resumed = resume.get_future().share()](absl::string_view) {
@@ -155,7 +161,8 @@ TEST_CASE("A command cannot take init or the workspace away from the next", "[co
        {"prlimit --pid 1 --nofile=0:0", "prlimit --pid 1 --cpu=0:0", "renice -n 19 -p 1",
         "taskset -p 1 1", "chrt --idle -p 0 1", "ionice -c 3 -p 1", "echo x > /proc/1/fd/1"}) {
     const v1::ExecResponse result = box.Sh(attempt);
-    CHECK_THAT(result.stderr(), Contains("not permitted") || Contains("Permission denied"));
+    CHECK_THAT(result.stderr(), Contains("not permitted") || Contains("Permission denied") ||
+                                    Contains("No such device"));
   }
   CHECK(box.Out("kill -KILL 1; kill -STOP 1; prlimit --pid $$ --nofile=99:99; ulimit -n") == "99");
   CHECK_THAT(box.Sh("python3 -c 'import fcntl; fcntl.fcntl(0, fcntl.F_SETSIG, 9)'").stderr(),

@@ -53,6 +53,11 @@ TEST_CASE("Promise 3: each confinement holds, and its probe fails without it", "
   const Sandbox box(SharedDaemon().client());
   for (const Probe& probe : ConfinementProbes()) {
     INFO(probe.gate);
+    // gVisor's cgroups are its own, and none of the host's.
+    if (UnderGvisor() && probe.gate == "container-cgroup-namespace") {
+      CHECK(box.Out("grep -c :job: /proc/self/cgroup") == "1");
+      continue;
+    }
     CHECK(box.Out(probe.script) == probe.expected);
     CHECK(ObserveWithout("{}", probe.script) == probe.expected);
     // Without cgroup v2 a container stays in the engine's cgroup, which may be the root.
@@ -74,7 +79,7 @@ TEST_CASE("Promise 3: a command has namespaces of its own, and no route", "[conf
     const std::string engines = ObserveWithout(removal, script);
     CHECK(ObserveWithout(removal, script) == engines);
     CHECK_THAT(engines, Catch::StartsWith(kind + ":["));
-    CHECK(box.Out(script) != engines);
+    CHECK(box.Out(script + (UnderGvisor() ? " || echo it has none" : "")) != engines);
   }
   CHECK(box.Out("ps -e -o comm=") == "glovebox-init\nsh\nps");
   CHECK(box.Out("tail -n +2 /proc/net/route").empty());
@@ -125,7 +130,17 @@ TEST_CASE("Promise 1: no session starts on an engine that silently drops a confi
     for (const char* role : {"-command-", "-store-"}) {
       INFO(probe.gate << role);
       proxy.SetHook(PatchCreates(probe.removal, role));
-      CheckError(daemon.Create(repo), Reason::kGateFailed, probe.gate);
+      // No setting takes these from gVisor. The host's /dev/shm would be what it shares.
+      const bool gvisor = UnderGvisor() && role == std::string("-command-");
+      if (gvisor && (absl::StrContains(probe.gate, "privileges") ||
+                     absl::StrContains(probe.gate, "cgroup"))) {
+        const Sandbox box(daemon.client());
+        CHECK(box.Out("setpriv --dump 2>&1 | grep -c 'no_new_privs: 1'; grep -c :job: "
+                      "/proc/self/cgroup") == "1\n1");
+      } else {
+        CheckError(daemon.Create(repo), Reason::kGateFailed,
+                   gvisor && probe.removal == kHostIpc ? "container-tmpfs" : probe.gate);
+      }
       CHECK(daemon.Owned().empty());
     }
   }

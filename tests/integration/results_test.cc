@@ -28,8 +28,9 @@ TEST_CASE("Files move whole, and never from outside the workspace", "[files]") {
   // Other absolute paths are the image's, which has neither the baseline nor the toolbox.
   for (const char* path : {"/store/HEAD", "/usr/bin/glovebox-toolbox"})
     CheckError(box.Read(path), Reason::kPathNotFound, path);
-  CheckError(box.Read("fifo"), Reason::kWrongFileType);
-  CheckError(box.Write("fifo", "x"), Reason::kWrongFileType);
+  // gVisor keeps a FIFO to itself.
+  CheckError(box.Read("fifo"), UnderGvisor() ? Reason::kPathNotFound : Reason::kWrongFileType);
+  if (!UnderGvisor()) CheckError(box.Write("fifo", "x"), Reason::kWrongFileType);
   CheckError(box.Read("absent"), Reason::kPathNotFound, "absent");
 }
 
@@ -87,6 +88,8 @@ TEST_CASE("Promise 5: the patch applies and gives result_tree, and names what it
   CHECK(Must(client::VerifyPatch({box.repo().path()}, diff.patch())).result_tree == agents_tree);
   std::map<std::string, v1::LeftOut::Reason> left_out;
   for (const v1::LeftOut& item : diff.left_out()) left_out[item.path()] = item.reason();
+  if (UnderGvisor())  // There the FIFO never reaches the workspace.
+    CHECK(left_out.emplace("dir/.gitignore", v1::LeftOut::REASON_SPECIAL_FILE).second);
   CHECK(left_out == decltype(left_out){{".git/", v1::LeftOut::REASON_GIT_DIRECTORY},
                                        {"dir/.gitignore", v1::LeftOut::REASON_SPECIAL_FILE},
                                        {"escape", v1::LeftOut::REASON_ESCAPING_SYMLINK},

@@ -37,7 +37,7 @@ def agent(box, config, script):
     return subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
-def test_only_the_agent_reaches_the_proxy_and_the_key_stays_outside(tmp_path):
+def test_only_the_agent_reaches_the_proxy_and_the_key_stays_outside(tmp_path, eventually):
     with (
         glovebox.create() as box,
         scripted_model(tmp_path, [f"the key is {KEY}"]) as (config, seen),
@@ -53,6 +53,7 @@ def test_only_the_agent_reaches_the_proxy_and_the_key_stays_outside(tmp_path):
             running.terminate()
             assert running.wait() == 143
         assert len(seen) == 1
+        eventually(lambda: box.audit().count(b"command_finished") == 2)
         with agent(box, config, f"python3 call.py {token}") as later:
             assert "401" in later.stdout.read()
         assert KEY.encode() not in box.audit()

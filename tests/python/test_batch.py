@@ -1,6 +1,7 @@
 """`glovebox batch` on a shared daemon. tests/deploy/test_fleet.py has it with VMs."""
 
 import json
+import os
 import signal
 import subprocess
 
@@ -59,7 +60,7 @@ def test_a_job_whose_session_is_lost_is_tried_again_and_an_interruption_leaves_n
     folder = repo.parent
     argv = command(folder, [{"id": "lost", "command": "sleep 600"}], "--attempts", "2")
     for ending in ("closed", signal.SIGINT, signal.SIGKILL):
-        with subprocess.Popen(argv) as running:
+        with subprocess.Popen(argv, start_new_session=True) as running:
             for _ in range(2 if ending == "closed" else 1):
                 eventually(lambda: [row for row in sessions("lost") if row[2] == "1 running"])
                 if ending == "closed":
@@ -69,7 +70,7 @@ def test_a_job_whose_session_is_lost_is_tried_again_and_an_interruption_leaves_n
                         "another batch"
                         in subprocess.run(argv, capture_output=True, text=True).stderr
                     )
-                    running.send_signal(ending)
+                    os.killpg(running.pid, ending)  # As a terminal does.
         eventually(lambda: not sessions("lost"))
         if ending == "closed":
             found = result(folder, "lost")
@@ -80,16 +81,26 @@ def test_a_job_whose_session_is_lost_is_tried_again_and_an_interruption_leaves_n
             )
         else:
             assert not (folder / "out/lost/result.json").exists()
+            eventually((folder / "out/lost/audit.jsonl").exists)
+
+
+def test_a_verdict_outlasts_a_patch_that_is_too_large(repo):
+    job = {"id": "big", "command": "seq 9999 > core; echo ok", "max_bytes": "1K"}
+    assert batch(repo.parent, [job]).stdout == "1 job: 1 passed, 0 failed\n"
+    assert "core" in result(repo.parent, "big")["patch_error"]
+    assert len(result(repo.parent, "big")["audit_head"]) == 64
+    assert (repo.parent / "out/big/stdout").read_text() == "ok\n"
 
 
 @pytest.mark.parametrize(
     ("job", "words"),
     [
         ('{"id": "b",', "one whole JSON object"),
+        ('{"id": "b", "command": "false", "command": "true"}', "twice"),
         ({"id": "../b", "command": "true"}, '"id"'),
         ({"id": "A", "command": "true"}, "line 1 has the id"),
         ({"id": "b"}, '"command"'),
-        ({"id": "b", "command": "true", "memroy": "1G"}, "memroy"),
+        ({"id": "b", "command": "true", "gti": False}, "no key 'gti'"),
         ({"id": "b", "command": "true", "timeout": "soon"}, "soon"),
         ({"id": "b", "command": "true", "patch": "x"}, '"apply"'),
         ({"id": "b", "command": "true", "image": "absent.tar"}, "absent.tar"),

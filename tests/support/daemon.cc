@@ -20,8 +20,6 @@ std::string DaemonBuildPath(const std::string& relative) {
   return RequiredVariable("GLOVEBOX_TEST_DAEMON_BUILD") + "/" + relative;
 }
 
-bool UnderGvisor() { return std::getenv("GLOVEBOX_TEST_RUNTIME") != nullptr; }
-
 const std::string& DevImage() {
   static const std::string pin = [] {
     const Daemon loader({.image_keys = "allow_add = true"});

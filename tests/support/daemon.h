@@ -8,6 +8,7 @@
 #include "backend/base/digest.h"
 #include "backend/engine/engine.h"
 #include "client/source/checkout.h"
+#include "tests/support/processes.h"
 #include "tests/support/sandbox.h"
 
 namespace glovebox::test {
@@ -20,9 +21,6 @@ std::vector<engine::Resource> Resources(const engine::Labels& labels);
 
 // A program of the build whose daemon is under test, which may be one with sanitizers.
 std::string DaemonBuildPath(const std::string& relative);
-
-// Whether this is the suite `gvisor`, in which that is the runtime of every daemon that names none.
-bool UnderGvisor();
 
 // What a development host may lack.
 inline constexpr char kHostWaivers[] = R"("cgroup-limits", "disk-quota", "storage-encryption")";

@@ -22,7 +22,7 @@ inline std::vector<Probe> ConfinementProbes() {
       // Not CapEff: a user other than root shows zero there even if nothing was dropped.
       {"container-capabilities", status("CapBnd"), "0000000000000000",
        R"({"HostConfig":{"CapDrop":null}})"},
-      {"container-no-new-privileges", status("NoNewPrivs"), "1",
+      {"container-no-new-privileges", "setpriv --dump 2>&1 | sed -n 's/^no_new_privs: //p'", "1",
        R"({"HostConfig":{"SecurityOpt":null}})"},
       // Not the mode, which init's own filter would set too: this call is the profile's to deny.
       {"container-seccomp", "unshare --user true 2>/dev/null && echo allowed || echo denied",

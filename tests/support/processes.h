@@ -13,13 +13,16 @@ std::vector<std::string> ProcessesWith(const std::string& text);
 int64_t ProcessFigure(int pid, const std::string& name);
 int64_t OpenDescriptors(int pid);
 
+// Whether this is the suite `gvisor`, in which that is the runtime of every daemon that names none.
+bool UnderGvisor();
+
 // A command that sleeps for a long time, and that can be told from every other.
 class Sleeper {
  public:
   Sleeper();
   // For a shell. It is not itself what `Alive` looks for.
-  std::string script() const { return "sleep $((" + seconds_ + "))"; }
-  bool Alive() const { return !ProcessesWith("sleep " + seconds_).empty(); }
+  std::string script() const;
+  bool Alive() const;
   // Ends the test unless it starts.
   void AwaitStart() const;
 

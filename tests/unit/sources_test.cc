@@ -69,6 +69,7 @@ TEST_CASE_METHOD(History, "Every kind of clone gives the commit's files", "[sour
     git_.Git({"-C", Clone({"--filter=blob:none"}), "config", "extensions.partialclone", "origin"});
   }
   SECTION("bare") { Clone({"--bare"}); }
+  SECTION("bare, with no config") { std::filesystem::remove(Clone({"--bare"}) + "/config"); }
   SECTION("alternates") { git_.Git({"clone", "--quiet", "--shared", ".", clone_}); }
   SECTION("a linked worktree") { git_.Git({"worktree", "add", "--quiet", "--detach", clone_}); }
   SECTION("detached") { git_.Git({"-C", Clone({}), "checkout", "--quiet", "--detach"}); }

@@ -12,9 +12,10 @@ TEST_CASE("Promise 6: under gVisor, memory, CPU and processes are limited with n
   v1::CreateSessionRequest request;
   request.set_task_id(kTask);
   request.set_runtime("gvisor");
+  request.mutable_timeout()->set_seconds(900);  // Emulated, each fork takes seconds.
   request.mutable_resources()->set_memory_bytes(192 << 20);
   request.mutable_resources()->set_cpus(0.75);
-  request.mutable_resources()->set_pids(16);
+  request.mutable_resources()->set_pids(8);
   const Sandbox box(guest.client(), {{"README", "hello\n"}}, request);
   CHECK(box.session().waivers().empty());
   CHECK_THAT(guest.RootOut("for p in $(grep -l '^runsc-sandbox' /proc/[0-9]*/cmdline); do "
@@ -23,9 +24,10 @@ TEST_CASE("Promise 6: under gVisor, memory, CPU and processes are limited with n
              Contains("201326592 0 75000 100000"));
 
   const v1::ExecResponse bomb = box.Sh(
-      "grep -c gvisor /proc/cmdline; kill -KILL 1; i=0; while sleep 600 & do echo $((i += 1)); "
+      "grep -c gvisor /proc/cmdline; kill -KILL 1; mkfifo /run/f; i=0; "
+      "while read x < /run/f & do echo $((i += 1)); "
       "done");
-  CHECK_THAT(bomb.stdout(), Catch::StartsWith("1\n1\n2\n") && !Contains("\n17\n"));
+  CHECK_THAT(bomb.stdout(), Catch::StartsWith("1\n1\n2\n") && !Contains("\n9\n"));
   CHECK_THAT(bomb.stderr(), Contains("fork"));
   const auto seconds = [](const google::protobuf::Duration& time) {
     return static_cast<double>(time.seconds()) + time.nanos() / 1e9;
