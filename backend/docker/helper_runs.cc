@@ -48,7 +48,7 @@ absl::StatusOr<v1::ExecResponse> RunIn(Container& container, Command command,
                                        const Options& options, const OutputSink& sink,
                                        const Deadline& deadline) {
   CommandRun run(std::move(command), NoObserver());
-  const std::future<void> driver =
+  [[maybe_unused]] const std::future<void> driver =
       std::async(std::launch::async, [&] { run.DriveIn(container, options.stop_grace); });
   return Follow(run, sink, deadline);
 }

@@ -18,7 +18,8 @@ absl::Status ProxyPort::Listen() {
   setsockopt(listener_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   setsockopt(listener_.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);  // For a shared loopback.
   const sockaddr_in address{AF_INET, htons(kProxyPort), {htonl(INADDR_LOOPBACK)}, {}};
-  if (bind(listener_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
+  if (!listener_.valid() ||
+      bind(listener_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
       listen(listener_.get(), 1024) != 0) {
     return SystemError(errno, "cannot listen for the proxy's connections");
   }
@@ -30,7 +31,8 @@ absl::Status ProxyPort::ListenAsAgentSocket() {
   last_id_ = kFirstSocketConnection;
   sockaddr_un address{AF_UNIX, {}};
   absl::string_view(kAgentSocketPath).copy(address.sun_path, sizeof address.sun_path - 1);
-  if (bind(listener_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
+  if (!listener_.valid() ||
+      bind(listener_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
       listen(listener_.get(), 1024) != 0)
     return SystemError(errno, "cannot listen for the agent's calls");
   return absl::OkStatus();

@@ -79,7 +79,7 @@ absl::StatusOr<Job> ParseJob(absl::string_view line) {
     GB_ASSIGN_OR_RETURN(job.image, Word("image", fields["image"]));
   }
   const json& command = fields["command"];
-  if (!(command.is_string() || command.is_array()) || command.empty() || command == "")
+  if (!(command.is_string() || command.is_array()) || command.empty() || command.dump() == R"("")")
     return Fault(R"(give it a "command": shell code, or a list of arguments)");
   if (command.is_string()) job.argv = {"sh", "-c"};
   for (const json& word : command) {

@@ -49,7 +49,7 @@ std::vector<std::string> PassedHeaders(const Provider& provider,
 }  // namespace
 
 Exchange::Exchange(const Config& config, Ledger& ledger, const OnRecord& on_record,
-                   std::string path)
+                   const std::string& path)
     : config_(config), ledger_(ledger), on_record_(on_record) {
   record_.set_path(LossyUtf8(path.substr(0, 200)));
 }

@@ -23,7 +23,8 @@ struct Reply {
 // Not thread-safe. The arguments must outlive it.
 class Exchange {
  public:
-  Exchange(const Config& config, Ledger& ledger, const OnRecord& on_record, std::string path);
+  Exchange(const Config& config, Ledger& ledger, const OnRecord& on_record,
+           const std::string& path);
   ~Exchange() { Settle(); }
 
   // An error in the form that both providers' clients read.

@@ -26,7 +26,7 @@ absl::StatusOr<Listener> ListenOnLoopback() {
   Fd fd = NewSocket();
   sockaddr_in address = Loopback(0);
   socklen_t size = sizeof address;
-  if (bind(fd.get(), reinterpret_cast<sockaddr*>(&address), size) != 0 ||
+  if (!fd.valid() || bind(fd.get(), reinterpret_cast<sockaddr*>(&address), size) != 0 ||
       listen(fd.get(), 1024) != 0 ||
       getsockname(fd.get(), reinterpret_cast<sockaddr*>(&address), &size) != 0) {
     return SystemError(errno, "cannot find a free port for the proxy");
@@ -37,7 +37,8 @@ absl::StatusOr<Listener> ListenOnLoopback() {
 absl::StatusOr<Fd> ConnectToLoopback(uint16_t port) {
   Fd fd = NewSocket();
   const sockaddr_in address = Loopback(port);
-  if (connect(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0)
+  if (fd.valid() &&
+      connect(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0)
     return fd;
   return SystemError(errno, "cannot reach the proxy");
 }

@@ -56,7 +56,7 @@ absl::StatusOr<std::string> FreePort(const std::string& address) {
   socklen_t size = sizeof name;
   const Fd probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   auto* generic = reinterpret_cast<sockaddr*>(&name);
-  if (inet_pton(AF_INET, address.c_str(), &name.sin_addr) != 1 ||
+  if (!probe.valid() || inet_pton(AF_INET, address.c_str(), &name.sin_addr) != 1 ||
       bind(probe.get(), generic, size) != 0 || getsockname(probe.get(), generic, &size) != 0) {
     return Error(Reason::kBadRequest, "cannot listen on ", Quoted(address),
                  "; give one of this machine's IPv4 addresses");

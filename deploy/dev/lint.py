@@ -11,6 +11,7 @@ from pathlib import Path
 
 from .console import DevError, capture, run, say, step
 from .places import CHECKOUT, Places
+from .tools import CLANG_TIDY
 
 
 def _sources(*patterns: str) -> list[str]:
@@ -36,8 +37,8 @@ def _includes(build: Path) -> dict[str, list[Path]]:
     }
 
 
-def _tidy(places: Places) -> None:
-    settings = capture(["clang-tidy", "--version"]).encode()
+def _tidy(places: Places, env: Mapping[str, str]) -> None:
+    settings = capture([CLANG_TIDY, "--version"], env).encode()
     settings += b"".join(_digest(CHECKOUT / name) for name in _sources(".clang-tidy"))
     includes = _includes(places.build)
     commands = {
@@ -58,8 +59,8 @@ def _tidy(places: Places) -> None:
             pending[name] = passed / key.hexdigest()
 
     def check(name: str) -> bool:
-        argv: list[str | Path] = ["clang-tidy", "--quiet", "-p", places.build, places.source / name]
-        done = subprocess.run(argv, capture_output=True, text=True, check=False)
+        argv: list[str | Path] = [CLANG_TIDY, "--quiet", "-p", places.build, places.source / name]
+        done = subprocess.run(argv, env=env, capture_output=True, text=True, check=False)
         say(f"    {name}" if done.returncode == 0 else done.stdout + done.stderr)
         if done.returncode == 0:
             pending[name].touch()
@@ -91,4 +92,4 @@ def lint(places: Places, env: Mapping[str, str]) -> None:
         with step(f"Linting with {Path(argv[0]).name}"):
             run(argv, env, CHECKOUT)
     with step("Linting with clang-tidy"):
-        _tidy(places)
+        _tidy(places, env)

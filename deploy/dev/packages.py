@@ -46,7 +46,6 @@ PACKAGE = (
 TEST = (
     "clang",
     "clang-format",
-    "clang-tidy",
     "libclang-rt-dev",
     "iproute2",
     "llvm",

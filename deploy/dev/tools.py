@@ -6,7 +6,10 @@ from pathlib import Path
 
 from .console import DevError, capture, step
 
-NAMES = ("buf", "grpcurl", "ruff")
+# Debian 12's own clang-tidy also walks the libraries' headers, and takes five times as long.
+CLANG_TIDY = "clang-tidy-22"
+NAMES = ("buf", CLANG_TIDY, "grpcurl", "ruff")
+_PACKAGES = {CLANG_TIDY: ("clang-tools=22", "clang-22")}
 
 
 def path_with_tools(cache: Path, names: tuple[str, ...] = NAMES, path: str = "") -> str:
@@ -34,7 +37,7 @@ def path_with_tools(cache: Path, names: tuple[str, ...] = NAMES, path: str = "")
                     "--override-channels",
                     "-c",
                     "conda-forge",
-                    *names,
+                    *(package for name in names for package in _PACKAGES.get(name, (name,))),
                 ]
             )
     return path

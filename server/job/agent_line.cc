@@ -34,7 +34,7 @@ void AgentLine::Dial(uint64_t id) {
   Fd fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   sockaddr_un address{AF_UNIX, {}};
   socket_.copy(address.sun_path, sizeof address.sun_path - 1);
-  if (connections_.size() >= 2 * kMostConnections ||
+  if (!fd.valid() || connections_.size() >= 2 * kMostConnections ||
       connect(fd.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0)
     return deliver_({Segment::Kind::kReset, id});
   connections_.Add(id, std::move(fd));

@@ -44,7 +44,7 @@ class Arguments {
 
   static std::optional<Value> Convert(const google::protobuf::Value& given, Parameter::Type type);
   template <typename T>
-  T Get(const std::string& name, T otherwise) const {
+  T Get(const std::string& name, const T& otherwise) const {
     return Has(name) ? std::get<T>(values_.at(name)) : otherwise;
   }
 

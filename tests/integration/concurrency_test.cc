@@ -128,7 +128,9 @@ TEST_CASE(
     return absl::OkStatus();
   };
   const auto reader = Must(client::Client::Connect({daemon.address()}));
-  auto call = std::async([&] { return reader->ExecStream(request, {-1, stall, stall}); });
+  [[maybe_unused]] const auto call = std::async([&] {
+    return reader->ExecStream(request, {-1, stall, stall});
+  });
   const absl::Cleanup unblock = [&] { resume.set_value(); };
   sleeper.AwaitStart();
 

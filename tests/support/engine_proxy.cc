@@ -32,6 +32,7 @@ EngineProxy::EngineProxy(Hook hook)
       hook_(std::move(hook)) {
   sockaddr_un name{AF_UNIX, {}};
   Must(engine::SocketOf(address())).copy(name.sun_path, sizeof name.sun_path - 1);
+  REQUIRE(listener_.valid());
   REQUIRE(bind(listener_.get(), reinterpret_cast<sockaddr*>(&name), sizeof name) == 0);
   REQUIRE(listen(listener_.get(), 64) == 0);
   acceptor_ = std::thread([this] {

@@ -123,6 +123,7 @@ TEST_CASE("Promise 3: a command has no route, and neither has the worker", "[iso
   const Fd listener(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   sockaddr_in name{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
   socklen_t size = sizeof name;
+  REQUIRE(listener.valid());
   REQUIRE(bind(listener.get(), reinterpret_cast<sockaddr*>(&name), size) == 0);
   REQUIRE(getsockname(listener.get(), reinterpret_cast<sockaddr*>(&name), &size) == 0);
   REQUIRE(listen(listener.get(), 1) == 0);
