@@ -80,9 +80,9 @@ def test_an_outside_project_uses_the_library(installed, tmp_path, way):
 
 def test_the_wheel_runs_a_job_in_a_fresh_environment(packages, installed, tmp_path):
     source, _, env = installed
-    run("/usr/bin/python3", "-m", "venv", tmp_path)
+    run("/usr/bin/python3", "-m", "venv", "--system-site-packages", tmp_path)  # For grpcio.
     plain = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    run(tmp_path / "bin/pip", "install", "-q", packages[-1], env=plain)
+    run(tmp_path / "bin/pip", "install", "-q", "--no-index", packages[-1], env=plain)
     job = (
         "import glovebox, sys\n"
         "with glovebox.create(sys.argv[1]) as box:\n"
