@@ -143,7 +143,8 @@ TEST_CASE("Compiling", "[compile]") {
   client::Client& client = ProjectDaemon().client();
   const Sandbox box(client, {{"README", ""}}, request);
   const double each = Millis([&] { box.Out(Compile(10)); }) / 10;
-  const std::string script = Compile(FullRun() ? static_cast<int>(60'000 / each) : 2);
+  // A minute in six parts, since a shared host's speed drifts by more than the target allows.
+  const std::string script = Compile(FullRun() ? static_cast<int>(10'000 / each) : 2);
   const auto beside_calls = [&] {
     auto compiling =
         std::async(std::launch::async, [&] { return client.Exec(box.Script(script)); });
@@ -152,7 +153,7 @@ TEST_CASE("Compiling", "[compile]") {
     } while (compiling.wait_for(std::chrono::seconds(10)) != std::future_status::ready);
     REQUIRE(Must(compiling.get()).exit_code() == 0);
   };
-  const auto times = Interleave(1, absl::Seconds(1),
+  const auto times = Interleave(FullRun() ? 6 : 1, absl::Seconds(1),
                                 {{"A compile, with the pool refilling", beside_calls},
                                  {"docker run --rm", [&] {
                                     DockerRun({"sh", "-c", script}, ProjectImage());
