@@ -34,12 +34,16 @@ std::string Counts(const Tally& tally, bool json) {
   return absl::StrJoin(parts, json ? "," : ", ");
 }
 
+void ClearBar() {
+  if (isatty(STDERR_FILENO) != 0) WriteAll(STDERR_FILENO, "\r\x1b[K").IgnoreError();
+}
+
 // On a terminal, the last line is a bar.
 void ShowProgress(const Tally& tally, const std::string& news) {
   constexpr size_t kWidth = 20;
   const bool terminal = isatty(STDERR_FILENO) != 0;
   const std::string count = absl::StrCat(Ended(tally), "/", tally.total);
-  if (terminal) WriteAll(STDERR_FILENO, "\r\x1b[K").IgnoreError();
+  ClearBar();
   if (!news.empty()) Note(terminal ? news : "[" + count + "] " + news);
   if (!terminal) return;
   std::string bar(kWidth * Ended(tally) / tally.total, '#');
@@ -51,7 +55,7 @@ void ShowProgress(const Tally& tally, const std::string& news) {
 // Of all that a launcher says, only what would otherwise look like a hang.
 void ShowWait(const std::string& text) {
   if (!absl::StrContains(text, "Nomad") && !absl::StrContains(text, "to load")) return;
-  if (isatty(STDERR_FILENO) != 0) WriteAll(STDERR_FILENO, "\r\x1b[K").IgnoreError();
+  ClearBar();
   Note(text);
 }
 
@@ -119,7 +123,7 @@ absl::StatusOr<int> Batch(Invocation& in) {
   Interrupts interrupts;
   const auto watch = interrupts.Watch([] {});
   const absl::StatusOr<Tally> tally = batch::Run(jobs, results, options, interrupts.AsDeadline());
-  if (isatty(STDERR_FILENO) != 0) WriteAll(STDERR_FILENO, "\r\x1b[K").IgnoreError();
+  ClearBar();
   GB_RETURN_IF_ERROR(tally.status());
   GB_RETURN_IF_ERROR(
       Print(in.json() ? absl::StrCat("{\"jobs\":", tally->total, ",", Counts(*tally, true), "}\n")

@@ -68,3 +68,7 @@ def delegates_cgroups(root: Path) -> bool:
     """Whether systemd and cgroup v2, which a rootless engine needs for limits, are in charge."""
     controllers = _read(root, "sys/fs/cgroup/cgroup.controllers").split()
     return (root / "run/systemd/system").is_dir() and {"cpu", "memory", "pids"} <= set(controllers)
+
+
+def host_codename() -> str | None:
+    return os_release(Path("/")).get("VERSION_CODENAME")

@@ -3,9 +3,8 @@
 import shutil
 import subprocess
 from collections.abc import Iterable
-from pathlib import Path
 
-from .obstacles import os_release
+from .obstacles import host_codename
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -72,13 +71,13 @@ def find_program(name: str) -> str | None:
 def for_engine() -> list[str]:
     """Debian's docker.io conflicts with docker-ce, so whatever is installed is reused."""
     needed = [] if find_program("dockerd") else ["docker.io"]
-    if needed and os_release(Path("/")).get("VERSION_CODENAME") == "trixie":
+    if needed and host_codename() == "trixie":
         needed.append("docker-cli")
     return needed if find_program("rootlesskit") else [*needed, "rootlesskit"]
 
 
 def on_debian_12() -> bool:
-    return os_release(Path("/")).get("VERSION_CODENAME") == "bookworm"
+    return host_codename() == "bookworm"
 
 
 def catch2() -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .console import DevError, capture, step
 
-# Debian 12's own clang-tidy also walks the libraries' headers, and takes five times as long.
+# Debian 12's own clang-tidy also walks the libraries' headers, and takes several times as long.
 CLANG_TIDY = "clang-tidy-22"
 NAMES = ("buf", CLANG_TIDY, "grpcurl", "ruff")
 _PACKAGES = {CLANG_TIDY: ("clang-tools=22", "clang-22")}

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from deploy.dev.console import capture, step
-from deploy.dev.obstacles import os_release
+from deploy.dev.obstacles import host_codename
 
 SUITE = "bookworm"
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
@@ -17,7 +17,7 @@ _UNWANTED = ("/usr/share/man/*", "/usr/share/info/*", "/usr/share/locale/*", "/u
 
 def _sources() -> list[Path]:
     """The host's apt sources if they are for SUITE; with none, mmdebstrap picks a mirror."""
-    if os_release(Path("/")).get("VERSION_CODENAME") != SUITE:
+    if host_codename() != SUITE:
         return []
     candidates = (Path("/etc/apt/sources.list.d/debian.sources"), Path("/etc/apt/sources.list"))
     return [path for path in candidates if path.exists() and SUITE in path.read_text()][:1]

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from deploy.dev.console import DevError, step
 from deploy.dev.daemon import programs_of
-from deploy.dev.obstacles import os_release
+from deploy.dev.obstacles import host_codename
 from deploy.images import debian
 
 FILES = Path(__file__).with_name("files")
@@ -115,10 +115,7 @@ def build(cache: Path, programs: Path, refresh: bool = False) -> Path:
 
     With `refresh` the packages are fetched anew, which is how the guest gets security updates.
     """
-    if (
-        platform.machine() != "x86_64"
-        or os_release(Path("/")).get("VERSION_CODENAME") != debian.SUITE
-    ):
+    if platform.machine() != "x86_64" or host_codename() != debian.SUITE:
         raise DevError(
             "the VM runs this host's build on Debian 12, so build it on x86-64 Debian 12"
         )
