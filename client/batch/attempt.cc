@@ -41,8 +41,8 @@ std::vector<std::string> Arguments(const std::string& program, const Job& job, c
                                    const std::string& folder) {
   // In a session of its own, or Ctrl-C would reach it twice, and cut its clean-up short.
   // The lease is short, so that a worker whose batch has vanished soon does too.
-  std::vector<std::string> argv = {"setsid", "setpriv", "--pdeathsig=TERM", program,
-                                   "run",    "--json",  "--lease=2m",       "--grace=20s"};
+  std::vector<std::string> argv = {"setsid", "setpriv", "--pdeathsig=HUP", program,
+                                   "run",    "--json",  "--lease=2m",      "--grace=20s"};
   argv.insert(argv.end(), job.flags.begin(), job.flags.end());
   argv.insert(argv.end(),
               {"--address=" + place.endpoint.address, "--task-id=" + job.id + "." + RandomHex(8),

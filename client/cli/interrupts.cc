@@ -17,7 +17,8 @@ std::jthread Interrupts::Watch(std::function<void()> on_signal) {
   return std::jthread([this, on_signal = std::move(on_signal)](const std::stop_token& stop) {
     const std::stop_callback wake(stop, [self = pthread_self()] { pthread_kill(self, SIGUSR1); });
     for (int signal = 0; !stop.stop_requested() && sigwait(&signals_, &signal) == 0;) {
-      if (signal == SIGUSR1) continue;
+      // A parent's death sends a hang-up for each of its threads, and none is a person's.
+      if (signal == SIGUSR1 || (signal == SIGHUP && exit_status_ != 0)) continue;
       if (exit_status_.exchange(128 + signal) != 0) _exit(128 + signal);
       on_signal();
     }

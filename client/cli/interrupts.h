@@ -10,8 +10,8 @@
 namespace glovebox::cli {
 
 // Turns Ctrl-C, SIGTERM and SIGHUP into cancelled calls, and a closed pipe into an error, so that
-// a subcommand can still close what it created. A second signal ends the program at once.
-// Construct it before any thread starts, and so before connecting.
+// a subcommand can still close what it created. A second signal, unless it is SIGHUP, ends the
+// program at once. Construct it before any thread starts, and so before connecting.
 class Interrupts {
  public:
   Interrupts();
