@@ -33,6 +33,3 @@ gb_proto_library(gb_messages ROOT ${CMAKE_CURRENT_SOURCE_DIR}
   DEPS protobuf::libprotobuf)
 gb_proto_library(gb_services ROOT ${CMAKE_CURRENT_SOURCE_DIR} GRPC
   PROTOS glovebox/v1/services DEPS gb_messages PkgConfig::GRPC)
-# Only so that reflection can describe the health service; gRPC itself implements it.
-gb_proto_library(gb_health ROOT ${GRPC_PROTOS} PROTOS grpc/health/v1/health
-  DEPS protobuf::libprotobuf)

@@ -26,10 +26,12 @@ gb_library(gb_rpc
 
 # Only the daemon's own folder knows that sandboxes are made by Docker.
 gb_library(gb_config SOURCES daemon/config.cc DEPS gb_job gb_docker gb_toml)
+gb_proto_library(gb_health ROOT ${CMAKE_CURRENT_SOURCE_DIR}/daemon PROTOS grpc/health/v1/health
+  DEPS protobuf::libprotobuf)
 # Nothing refers to the descriptors that reflection serves, so as libraries they would be dropped.
 add_executable(gloveboxd daemon/listeners.cc daemon/main.cc
   $<TARGET_OBJECTS:gb_services> $<TARGET_OBJECTS:gb_health>)
-target_link_libraries(gloveboxd PRIVATE gb_rpc gb_config ${GRPC_REFLECTION})
+target_link_libraries(gloveboxd PRIVATE gb_rpc gb_config absl::synchronization ${GRPC_REFLECTION})
 
 gb_library(gb_reaper SOURCES reaper/pass.cc reaper/verdict.cc DEPS gb_audit gb_engine gb_state)
 add_executable(glovebox-reaper reaper/main.cc)

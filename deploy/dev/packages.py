@@ -13,7 +13,6 @@ BUILD = (
     "cmake",
     "g++",
     "git",
-    "grpc-proto",
     "libabsl-dev",
     "libarchive-dev",
     "libcli11-dev",
