@@ -7,9 +7,10 @@ gb_library(gb_repo
   SOURCES repo/admission.cc repo/apply.cc repo/attributes.cc repo/blobs.cc repo/bundle.cc
           repo/data_only.cc repo/diff.cc repo/fingerprint.cc repo/git.cc repo/git_folder.cc
           repo/git_program.cc repo/ignore.cc repo/lfs.cc repo/local.cc repo/materialise.cc
-          repo/pack.cc repo/scan.cc repo/snapshot.cc repo/source.cc repo/stat_cache.cc repo/tree.cc
-          repo/work_tree.cc
-  DEPS gb_base gb_messages PkgConfig::GIT2 LibArchive::LibArchive ZLIB::ZLIB)
+          repo/pack.cc repo/scan.cc repo/sha1.cc repo/snapshot.cc repo/source.cc repo/stat_cache.cc
+          repo/tree.cc repo/work_tree.cc
+  DEPS gb_base gb_messages absl::flat_hash_map absl::flat_hash_set
+       PkgConfig::GIT2 LibArchive::LibArchive ZLIB::ZLIB)
 
 if(NOT GLOVEBOX_PROGRAMS)
   return()

@@ -1,13 +1,13 @@
 #include "backend/repo/blobs.h"
 
 #include <fcntl.h>
-#include <openssl/evp.h>
 #include <unistd.h>
 
 #include "absl/strings/match.h"
 #include "backend/base/escape.h"
 #include "backend/base/units.h"
 #include "backend/repo/git_program.h"
+#include "backend/repo/sha1.h"
 
 namespace glovebox::repo {
 namespace {
@@ -65,24 +65,8 @@ absl::Status WriteEntry(const Repository& repository, const Entry& entry, int fo
                     [&](absl::string_view bytes) { return WriteAll(file.get(), bytes); });
 }
 
-Sha1::Sha1() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
-  if (EVP_DigestInit_ex(static_cast<EVP_MD_CTX*>(context_.get()), EVP_sha1(), nullptr) != 1)
-    std::abort();
-}
-
-void Sha1::Add(absl::string_view bytes) {
-  EVP_DigestUpdate(static_cast<EVP_MD_CTX*>(context_.get()), bytes.data(), bytes.size());
-}
-
-git_oid Sha1::Finish() {
-  git_oid id{};
-  EVP_DigestFinal_ex(static_cast<EVP_MD_CTX*>(context_.get()), id.id, nullptr);
-  return id;
-}
-
 absl::StatusOr<git_oid> HashFile(int file, uint64_t size, const ByteSink& also) {
-  Sha1 hash;
-  hash.Add(absl::StrCat("blob ", size) + '\0');
+  Sha1 hash = Sha1::ForObject(GIT_OBJECT_BLOB, size);
   GB_RETURN_IF_ERROR(Drain(file, [&](absl::string_view bytes) {
     hash.Add(bytes);
     return also ? also(bytes) : absl::OkStatus();

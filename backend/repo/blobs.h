@@ -13,17 +13,6 @@ absl::Status StreamBlob(const Repository& repository, const Entry& entry, const 
 absl::Status WriteEntry(const Repository& repository, const Entry& entry, int folder,
                         const std::string& path);
 
-// SHA-1, as Git names objects and seals packs with it.
-class Sha1 {
- public:
-  Sha1();
-  void Add(absl::string_view bytes);
-  git_oid Finish();
-
- private:
-  std::shared_ptr<void> context_;
-};
-
 // The id that the rest of `file` would have as a blob, if it is `size` bytes. `also` sees them too.
 absl::StatusOr<git_oid> HashFile(int file, uint64_t size, const ByteSink& also = nullptr);
 

@@ -1,5 +1,7 @@
 #include "backend/repo/diff.h"
 
+#include <array>
+
 #include "absl/strings/match.h"
 #include "backend/base/digest.h"
 #include "backend/base/text_fields.h"
@@ -24,6 +26,39 @@ absl::StatusOr<Side> Inspect(const Repository& repository, const git_diff_file& 
   GB_ASSIGN_OR_RETURN(const Blob blob, repository.ReadBlob(file.id));
   constexpr size_t kGitLooksAt = 8000;
   return Side{blob.bytes().size(), absl::StrContains(blob.bytes().substr(0, kGitLooksAt), '\0')};
+}
+
+// Replaces two trees by ones without the entries that they share. The differences stay the same,
+// and libgit2 would walk every file, even of folders that are equal.
+absl::Status DropShared(const Repository& repository, std::array<git_oid, 2>& ids) {
+  std::array<TreePtr, 2> trees;
+  std::array<GitPtr<git_treebuilder, git_treebuilder_free>, 2> kept;
+  for (const size_t side : {0, 1}) {
+    GB_RETURN_IF_ERROR(
+        GitStatus(git_tree_lookup(Out(trees[side]), repository.get(), &ids[side]), kAction));
+    GB_RETURN_IF_ERROR(GitStatus(
+        git_treebuilder_new(Out(kept[side]), repository.get(), trees[side].get()), kAction));
+  }
+  for (size_t i = 0; i < git_tree_entrycount(trees[0].get()); ++i) {
+    const git_tree_entry* before = git_tree_entry_byindex(trees[0].get(), i);
+    const char* name = git_tree_entry_name(before);
+    const git_tree_entry* after = git_treebuilder_get(kept[1].get(), name);
+    const git_filemode_t mode = git_tree_entry_filemode(before);
+    if (after == nullptr || git_tree_entry_filemode(after) != mode) continue;
+    std::array<git_oid, 2> below = {*git_tree_entry_id(before), *git_tree_entry_id(after)};
+    if (git_oid_equal(below.data(), &below[1]) != 0) {
+      for (const auto& builder : kept) git_treebuilder_remove(builder.get(), name);
+    } else if (mode == GIT_FILEMODE_TREE) {
+      GB_RETURN_IF_ERROR(DropShared(repository, below));
+      for (const size_t side : {0, 1}) {
+        GB_RETURN_IF_ERROR(GitStatus(
+            git_treebuilder_insert(nullptr, kept[side].get(), name, &below[side], mode), kAction));
+      }
+    }
+  }
+  for (const size_t side : {0, 1})
+    GB_RETURN_IF_ERROR(GitStatus(git_treebuilder_write(&ids[side], kept[side].get()), kAction));
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::string> FilePatch(git_diff* diff, size_t index, v1::FileStat& stat) {
@@ -71,8 +106,11 @@ absl::StatusOr<v1::GetDiffResponse> DiffTrees(const Repository& repository, cons
                                               const git_oid& to, uint64_t max_bytes) {
   TreePtr before;
   TreePtr after;
-  GB_RETURN_IF_ERROR(GitStatus(git_tree_lookup(Out(before), repository.get(), &from), kAction));
-  GB_RETURN_IF_ERROR(GitStatus(git_tree_lookup(Out(after), repository.get(), &to), kAction));
+  std::array<git_oid, 2> ids = {from, to};
+  GB_RETURN_IF_ERROR(DropShared(repository, ids));
+  GB_RETURN_IF_ERROR(
+      GitStatus(git_tree_lookup(Out(before), repository.get(), ids.data()), kAction));
+  GB_RETURN_IF_ERROR(GitStatus(git_tree_lookup(Out(after), repository.get(), &ids[1]), kAction));
   // No rename detection and no type changes: `git apply` rejects what libgit2 prints for them.
   git_diff_options options;
   git_diff_options_init(&options, GIT_DIFF_OPTIONS_VERSION);

@@ -9,6 +9,7 @@
 #include <future>
 
 #include "backend/repo/blobs.h"
+#include "backend/repo/sha1.h"
 
 namespace glovebox::repo {
 namespace {

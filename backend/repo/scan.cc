@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <unordered_set>
 
+#include "absl/container/flat_hash_set.h"
 #include "backend/base/escape.h"
 #include "backend/base/fd.h"
 #include "backend/base/paths.h"
@@ -44,10 +44,12 @@ class Scanner {
         cache_(cache) {}
 
   absl::StatusOr<Scan> Run(int root) {
+    present_.reserve(baseline_.entries.size());
     const absl::Status walked = Folder({root, ".", "", false});
     cache_.Seal();
     GB_RETURN_IF_ERROR(walked);
     DropEscapingLinks();
+    if (present_.size() == baseline_.entries.size()) return std::move(scan_);
     for (const auto& [path, entry] : baseline_.entries) {
       if (!present_.contains(&entry)) Deleted(path, entry);
     }
@@ -110,6 +112,14 @@ class Scanner {
     return status;
   }
 
+  // The walk is mostly in the baseline's order, so it tries the entry after the last one first.
+  Entries::const_iterator Find(const std::string& path) {
+    const Entries& entries = baseline_.entries;
+    const auto found = next_ != entries.end() && next_->first == path ? next_ : entries.find(path);
+    if (found != entries.end()) next_ = std::next(found);
+    return found;
+  }
+
   absl::Status Visit(Node node) {
     if (++visited_ > max_entries_) {
       return Error(Reason::kTooLarge, "the workspace has more than ", max_entries_,
@@ -121,7 +131,7 @@ class Scanner {
       return Unreadable(std::string(ParentOf(node.path)), cause);
     }
     const bool is_folder = S_ISDIR(info.st_mode);
-    const auto found = baseline_.entries.find(node.path);
+    const auto found = Find(node.path);
     const Entry* before = is_folder || found == baseline_.entries.end() ? nullptr : &found->second;
     if (before != nullptr && cache_.Unchanged(node.path, info)) {
       present_.insert(before);
@@ -260,6 +270,7 @@ class Scanner {
   }
 
   const Listing& baseline_;
+  Entries::const_iterator next_ = baseline_.entries.begin();
   const IgnoreRules& excludes_;
   const IgnoreRules& outer_ignores_;
   const std::set<std::string>* const kept_out_;
@@ -268,7 +279,7 @@ class Scanner {
   // For each open folder: the length of its path's prefix, and its rules.
   std::vector<std::pair<size_t, IgnoreRules>> ignores_;
   size_t submodule_level_ = 0;  // The first of those that belongs to the innermost submodule.
-  std::unordered_set<const Entry*> present_;
+  absl::flat_hash_set<const Entry*> present_;
   std::map<std::string, std::string> kept_links_;  // The targets of unchanged symlinks.
   uint64_t visited_ = 0;
   Scan scan_;

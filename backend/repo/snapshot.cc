@@ -40,6 +40,21 @@ absl::StatusOr<git_oid> StoreContent(const Repository& repository, int root,
   return repository.WriteBlob(*content);
 }
 
+// The baseline's entries that lie directly in a changed folder, and one for each other folder
+// there, which is all that a TreeWriter needs of it. An empty folder has none, and so is dropped.
+Entries NearChanges(const Entries& all, const std::set<std::string>& changed_folders) {
+  Entries near;
+  for (auto next = all.begin(); next != all.end();) {
+    const std::string& path = near.insert(near.end(), *next++)->first;
+    for (size_t end = path.find('/'); end != std::string::npos; end = path.find('/', end + 1)) {
+      if (changed_folders.contains(path.substr(0, end))) continue;
+      next = all.lower_bound(path.substr(0, end) + static_cast<char>('/' + 1));
+      break;
+    }
+  }
+  return near;
+}
+
 // Writes only the folders with a change below them and reuses the rest, as `git write-tree` does.
 class TreeWriter {
  public:
@@ -118,12 +133,15 @@ absl::StatusOr<Delta> StoreChanges(const Repository& repository, int root, const
 absl::StatusOr<git_oid> WriteTree(const Repository& repository, const Source& source,
                                   const std::string& scope, const Delta& delta) {
   const Listing& baseline = source.listing;
-  Entries entries = delta.empty() ? Entries() : baseline.entries;
   std::set<std::string> changed_folders;
   for (const auto& [path, entry] : delta) {
     if (source.ScopeOf(path) != scope) continue;
     absl::string_view folder = ParentOf(path);
     while (changed_folders.emplace(folder).second) folder = ParentOf(folder);
+  }
+  Entries entries = NearChanges(baseline.entries, changed_folders);
+  for (const auto& [path, entry] : delta) {
+    if (source.ScopeOf(path) != scope) continue;
     if (entry) {
       entries[path] = *entry;
     } else {

@@ -4,7 +4,8 @@
 
 #include <cstdint>
 #include <string>
-#include <unordered_map>
+
+#include "absl/container/flat_hash_map.h"
 
 namespace glovebox::repo {
 
@@ -29,8 +30,8 @@ class StatCache {
   };
   static Stamp StampOf(const struct stat& info);
 
-  std::unordered_map<std::string, Stamp> sealed_;
-  std::unordered_map<std::string, Stamp> recorded_;
+  absl::flat_hash_map<std::string, Stamp> sealed_;
+  absl::flat_hash_map<std::string, Stamp> recorded_;
 };
 
 }  // namespace glovebox::repo

@@ -114,11 +114,15 @@ TEST_CASE_METHOD(History, "A source that cannot work says why", "[sources]") {
     CheckError(Open({clone_}), Reason::kNotARepository, "SHA-256");
   }
   SECTION("an object that is not what its name says") {
-    const auto loose = [&](const char* name) {
+    const auto loose = [&](const std::string& name) {
       return git_.path() + "/.git/objects/" + git_.Git({"rev-parse", name}).insert(2, "/");
     };
-    Put(loose("HEAD:src/a"), Must(ReadFile(loose("old:src/a"))));
-    CheckError(client::FingerprintOf({git_.path()}, false, {}), Reason::kSourceCorrupt, "mismatch");
+    const auto [suffix, reason, words] = GENERATE(table<std::string, Reason, std::string>(
+        {{":src/a", Reason::kSourceCorrupt, "mismatch"},
+         {":src", Reason::kSourceIncomplete, "'src' is missing or damaged"},
+         {"^{commit}", Reason::kSourceCorrupt, "mismatch"}}));
+    Put(loose("HEAD" + suffix), Must(ReadFile(loose("old" + suffix))));
+    CheckError(client::FingerprintOf({git_.path()}, false, {}), reason, words);
   }
   SECTION("no commit") {
     git_.Git({"init", "--quiet", clone_});
