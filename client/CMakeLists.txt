@@ -1,6 +1,6 @@
 gb_library(gb_client
   SOURCES lib/client.cc lib/connection.cc lib/lease_keeper.cc lib/provisioning.cc lib/tools.cc
-  DEPS gb_base gb_services)
+  DEPS gb_base gb_services absl::synchronization)
 gb_library(gb_timeline SOURCES source/timeline.cc
   DEPS gb_base absl::str_format nlohmann_json::nlohmann_json)
 gb_library(gb_source

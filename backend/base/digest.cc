@@ -20,7 +20,9 @@ void Require(bool succeeded) {
 }  // namespace
 
 Sha256::Sha256() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
-  Require(context_ && EVP_DigestInit_ex(context_.get(), EVP_sha256(), nullptr) == 1);
+  // EVP_sha256() would be looked up anew each time, which costs more than hashing a record.
+  static const EVP_MD* const kAlgorithm = EVP_MD_fetch(nullptr, "SHA256", nullptr);
+  Require(context_ && EVP_DigestInit_ex(context_.get(), kAlgorithm, nullptr) == 1);
 }
 
 void Sha256::Add(absl::string_view bytes) {

@@ -4,6 +4,7 @@
 #include <grpcpp/security/credentials.h>
 
 #include "absl/strings/strip.h"
+#include "absl/synchronization/mutex.h"
 #include "backend/base/errors.h"
 #include "backend/base/escape.h"
 #include "backend/base/proto_time.h"
@@ -36,6 +37,10 @@ absl::StatusOr<Credentials> MutualTls(const std::string& folder) {
 
 absl::StatusOr<std::unique_ptr<Client::Connection>> Client::Connection::Open(
     const Endpoint& endpoint) {
+#ifdef NDEBUG
+  // Abseil's own default for a release, which Debian's build lacks. It checks each of gRPC's locks.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+#endif
   const absl::string_view path =
       absl::StripPrefix(absl::StripPrefix(endpoint.address, "unix://"), "unix:");
   constexpr size_t kLongestSocketPath = 107;
@@ -52,6 +57,7 @@ absl::StatusOr<std::unique_ptr<Client::Connection>> Client::Connection::Open(
   }
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);

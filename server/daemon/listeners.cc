@@ -90,6 +90,7 @@ class Listeners::Listener {
     builder_.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 120'000);
     builder_.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
     builder_.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5000);
+    builder_.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);  // No service here shows its counts.
     server_ = builder_.BuildAndStart();
     if (!server_)
       return Error(Reason::kBadConfig, "cannot listen as [listen] says, for ", Quoted(socket_),

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "absl/strings/str_join.h"
+#include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
 #include "backend/base/errors.h"
 #include "backend/docker/provider.h"
@@ -33,6 +34,8 @@ sigset_t PrepareProcess() {
   umask(077);
   // Both are then errors of the write that caused them.
   for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);
+  // Debian's Abseil checks the order of every lock that gRPC takes, as a debug build would.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   // Each container holds a descriptor.
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;

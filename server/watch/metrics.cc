@@ -7,6 +7,9 @@
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 
+#include <map>
+#include <mutex>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "backend/base/errors.h"
@@ -47,6 +50,11 @@ struct Metrics::Families {
   prometheus::Gauge& serving = Gauge("glovebox_serving", "1 if a session could be created");
   prometheus::Gauge& quarantined = Gauge("glovebox_quarantined", "1 while a removal is in doubt");
   prometheus::Gauge& sessions = Gauge("glovebox_sessions", "Open sessions");
+  // A family builds a new series for each lookup, and throws it away if it has one.
+  std::map<std::tuple<std::string, std::string, std::string>,
+           std::pair<prometheus::Counter*, prometheus::Histogram*>>
+      known_calls;
+  std::mutex mutex;
   std::unique_ptr<prometheus::Exposer> exposer;
 };
 
@@ -77,15 +85,17 @@ std::string Metrics::Text() const {
 void Metrics::CountCall(const char* method, const char* socket, const absl::Status& status,
                         absl::Duration time) {
   const std::string reason = status.ok() ? "OK" : ReasonName(status);
-  all_->calls
-      .Add({{"method", method},
-            {"socket", socket},
-            {"status", reason.empty() ? "INTERNAL" : reason}})
-      .Increment();
-  all_->seconds
-      .Add({{"method", method}}, prometheus::Histogram::BucketBoundaries{0.001, 0.0025, 0.005, 0.01,
-                                                                         0.05, 0.25, 1, 5, 30, 300})
-      .Observe(absl::ToDoubleSeconds(time));
+  const std::lock_guard lock(all_->mutex);
+  auto& [count, seconds] = all_->known_calls[{method, socket, reason}];
+  if (count == nullptr) {
+    count = &all_->calls.Add(
+        {{"method", method}, {"socket", socket}, {"status", reason.empty() ? "INTERNAL" : reason}});
+    seconds = &all_->seconds.Add(
+        {{"method", method}}, prometheus::Histogram::BucketBoundaries{0.001, 0.0025, 0.005, 0.01,
+                                                                      0.05, 0.25, 1, 5, 30, 300});
+  }
+  count->Increment();
+  seconds->Observe(absl::ToDoubleSeconds(time));
 }
 
 void Metrics::CountCommand(const absl::StatusOr<v1::ExecResponse>& result) {

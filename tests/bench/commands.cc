@@ -18,7 +18,7 @@ void True(client::Client& client, const Sandbox& box) {
 TEST_CASE("At an agent's pace", "[paced]") {
   const Daemon daemon;
   client::Client& client = daemon.client();
-  const Sandbox box(client, {{"file", Noise(10 << 10)}});
+  const Sandbox box(client);
   const LiveContainer live;
   // Each pair takes 500 ms, and its second does not disturb the pool's work after its first.
   const int rounds = FullRun() ? 100 : 3;
@@ -38,12 +38,26 @@ TEST_CASE("At an agent's pace", "[paced]") {
                              }},
                             docker);
   Report(program[0], program[1], {{"1/3", 1 / 3.0}});
-  const auto read =
-      Interleave(rounds, absl::Milliseconds(50),
-                 {{"ReadFile, 10 KiB", [&] { REQUIRE(Must(box.Read("file")).size() == 10 << 10); }},
-                  {"docker exec cat", [&] {
-                     REQUIRE(live.Exec({"cat", "/tmp/file"}).size() == 10 << 10);
-                   }}});
+}
+
+TEST_CASE("Reading a file", "[read]") {
+  const Daemon daemon;
+  client::Client& client = daemon.client();
+  const Sandbox box(client, {{"file", Noise(10 << 10)}});
+  const LiveContainer live;
+  auto request = box.For<v1::ReadFileRequest>();
+  request.set_path("file");
+  // The checks are left until the clock has stopped, since they would be 5% of a read.
+  absl::StatusOr<v1::ReadFileResponse> ours;
+  std::string theirs;
+  const auto read = Interleave(FullRun() ? 100 : 3, absl::Milliseconds(50),
+                               {{"ReadFile, 10 KiB", [&] { ours = client.ReadFile(request); },
+                                 [&] { REQUIRE(Must(ours).content().size() == 10 << 10); }},
+                                {"docker exec cat",
+                                 [&] {
+                                   theirs = live.Exec({"cat", "/tmp/file"});
+                                 },
+                                 [&] { REQUIRE(theirs.size() == 10 << 10); }}});
   Report(read[0], read[1], {{"1/60", 1 / 60.0}});
 }
 

@@ -1,5 +1,6 @@
 // The rules of admission, the audit's file, the state's, and the reaper's judgement.
 #include <fcntl.h>
+#include <google/protobuf/util/json_util.h>
 
 #include <filesystem>
 #include <future>
@@ -8,6 +9,7 @@
 #include "absl/time/clock.h"
 #include "backend/base/proto_time.h"
 #include "backend/base/temp_folder.h"
+#include "glovebox/v1/tools.pb.h"
 #include "server/audit/archive.h"
 #include "server/job/admission.h"
 #include "server/reaper/verdict.h"
@@ -77,6 +79,22 @@ TEST_CASE("A log continues after a crash in mid-record, and refuses once it is d
   std::filesystem::remove(path);
   CheckError(log->Append(audit::Event("third")), Reason::kAuditUnwritable, "deleted");
   CheckError(log->CheckRoom(), Reason::kAuditUnwritable, "deleted");
+}
+
+TEST_CASE("A request is recorded as protobuf would print it, however plain", "[audit]") {
+  v1::ReadFileRequest request;
+  request.set_path(GENERATE("", "src/a b.c", "a\"b", "a\\b", "a\x7f", "a\nb", "\u00e9", "<'&>"));
+  request.set_session_id(GENERATE("", "id"));
+  request.set_offset(GENERATE(uint64_t{0}, UINT64_MAX));
+  request.set_as_text(GENERATE(false, true));
+  request.set_raw_path(GENERATE("", "\xff"));
+  google::protobuf::util::JsonPrintOptions options;
+  options.preserve_proto_field_names = true;
+  std::string printed;
+  REQUIRE(MessageToJsonString(request, &printed, options).ok());
+  const nlohmann::json expected = {{"event", "call"}, {"request", nlohmann::json::parse(printed)}};
+  CHECK("{" + audit::Event("call").Message("request", request).Members() + "}" ==
+        expected.dump(-1, ' ', true));
 }
 
 TEST_CASE("The worker's own log keeps two files, linked by a head, and takes no job's room",
