@@ -38,15 +38,14 @@ std::string AuditHeadIn(absl::string_view log) {
 }
 
 std::vector<std::string> Arguments(const std::string& program, const Job& job, const Place& place,
-                                   const std::string& folder) {
+                                   const std::string& task_id, const std::string& folder) {
   // In a session of its own, or Ctrl-C would reach it twice, and cut its clean-up short.
   // The lease is short, so that a worker whose batch has vanished soon does too.
   std::vector<std::string> argv = {"setsid", "setpriv", "--pdeathsig=HUP", program,
                                    "run",    "--json",  "--lease=2m",      "--grace=20s"};
   argv.insert(argv.end(), job.flags.begin(), job.flags.end());
-  argv.insert(argv.end(),
-              {"--address=" + place.endpoint.address, "--task-id=" + job.id + "." + RandomHex(8),
-               "--patch=" + folder + "/patch", "--audit=" + folder + "/audit.jsonl"});
+  argv.insert(argv.end(), {"--address=" + place.endpoint.address, "--task-id=" + task_id,
+                           "--patch=" + folder + "/patch", "--audit=" + folder + "/audit.jsonl"});
   if (!place.image.empty()) argv.push_back("--image=" + place.image);
   if (!place.endpoint.tls_folder.empty()) argv.push_back("--tls-dir=" + place.endpoint.tls_folder);
   argv.emplace_back("--");
@@ -84,6 +83,19 @@ absl::StatusOr<Outcome> Run(ProcessSpec spec, const std::string& folder, const D
                  AuditHeadIn(said)};
 }
 
+// Otherwise it would hold one of a shared daemon's places for jobs until its lease ran out, which
+// is also all that a failure here costs.
+void EndJob(const client::Endpoint& endpoint, const std::string& task_id) {
+  const auto client = client::Client::Connect(endpoint);
+  v1::GetJobRequest job;
+  job.set_task_id(task_id);
+  if (!client.ok() || !(*client)->GetJob(job).ok()) return;
+  v1::FinishJobRequest request;
+  request.set_task_id(task_id);
+  request.set_remove_now(true);
+  (*client)->FinishJob(request).IgnoreError();
+}
+
 }  // namespace
 
 const char* NameOf(Verdict verdict) {
@@ -107,8 +119,10 @@ Outcome OutcomeOf(const absl::Status& error) {
 
 Outcome Attempt(const std::string& program, const Job& job, const Place& place, int from,
                 const std::string& folder, const Deadline& stop) {
+  const std::string task_id = job.id + "." + RandomHex(8);
   const absl::StatusOr<Outcome> outcome =
-      Run({.argv = Arguments(program, job, place, folder), .folder = from}, folder, stop);
+      Run({.argv = Arguments(program, job, place, task_id, folder), .folder = from}, folder, stop);
+  if (place.shared) EndJob(place.endpoint, task_id);
   return outcome.ok() ? *outcome : OutcomeOf(outcome.status());
 }
 

@@ -27,7 +27,8 @@ Outcome OutcomeOf(const absl::Status& error);
 
 struct Place {
   client::Endpoint endpoint;
-  std::string image;  // A pin, or empty for the default.
+  std::string image;    // A pin, or empty for the default.
+  bool shared = false;  // The daemon outlasts the job.
 };
 
 // Runs `program`, with relative paths starting from the open folder `from`. It writes patch,

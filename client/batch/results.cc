@@ -5,6 +5,8 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "backend/base/errors.h"
 #include "backend/base/escape.h"
 
@@ -40,12 +42,20 @@ std::optional<Verdict> Results::Finished(const Job& job) const {
   return std::nullopt;
 }
 
-std::string Results::AbandonedWorker(const Job& job) const {
-  return ReadFile(FolderOf(job) + "/worker").value_or("");
+std::vector<std::string> Results::Workers(const Job& job) const {
+  return absl::StrSplit(ReadFile(FolderOf(job) + "/worker").value_or(""), '\n', absl::SkipEmpty());
+}
+
+void Results::SetWorkers(const Job& job, const std::vector<std::string>& ids) const {
+  const std::string note = FolderOf(job) + "/worker";
+  if (ids.empty()) unlink(note.c_str());
+  // One that goes unnoted also ends by itself.
+  if (!ids.empty()) ReplaceFile(note, absl::StrJoin(ids, "\n"), 0600).IgnoreError();
 }
 
 absl::StatusOr<std::string> Results::Begin(const Job& job) const {
   const std::string folder = FolderOf(job);
+  const std::vector<std::string> unreleased = Workers(job);
   std::error_code error;
   for (int i = 1; !error && fs::exists(folder, error); ++i) {
     const std::string aside = absl::StrCat(path_, "/.earlier/", job.id, ".", i);
@@ -53,14 +63,9 @@ absl::StatusOr<std::string> Results::Begin(const Job& job) const {
     if (!error && !fs::exists(aside, error)) fs::rename(folder, aside, error);
   }
   if (!error) fs::create_directory(folder, error);
-  if (!error) return folder;
-  return SystemError(error.value(), "cannot make " + Quoted(folder));
-}
-
-void Results::NoteWorker(const Job& job, const std::string& id) const {
-  const std::string note = FolderOf(job) + "/worker";
-  if (id.empty()) unlink(note.c_str());
-  if (!id.empty()) ReplaceFile(note, id, 0600).IgnoreError();  // It also ends by itself.
+  if (error) return SystemError(error.value(), "cannot make " + Quoted(folder));
+  SetWorkers(job, unreleased);
+  return folder;
 }
 
 absl::Status Results::End(const Job& job, const Outcome& outcome, int attempts,

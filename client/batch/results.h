@@ -15,13 +15,12 @@ class Results {
 
   // How the job passed or failed, if it has, as it is now written.
   std::optional<Verdict> Finished(const Job& job) const;
-  // The worker that the last try did not release, or "".
-  std::string AbandonedWorker(const Job& job) const;
+  // The workers that its tries have not released.
+  std::vector<std::string> Workers(const Job& job) const;
+  void SetWorkers(const Job& job, const std::vector<std::string>& ids) const;
 
   // Moves any earlier try aside, and returns the job's folder.
   absl::StatusOr<std::string> Begin(const Job& job) const;
-  // Empty once it has been released.
-  void NoteWorker(const Job& job, const std::string& id) const;
   absl::Status End(const Job& job, const Outcome& outcome, int attempts, absl::Duration time) const;
 
  private:

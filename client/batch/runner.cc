@@ -7,9 +7,11 @@
 #include <mutex>
 #include <thread>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
 #include "absl/time/clock.h"
 #include "backend/base/errors.h"
+#include "backend/base/escape.h"
 #include "client/source/image_archive.h"
 
 namespace glovebox::batch {
@@ -27,8 +29,7 @@ class Runner {
     tally_.total = jobs.size();
     const auto workers = options_.workers ? options_.workers() : nullptr;
     for (const Job& job : jobs) {
-      if (const std::string id = results_.AbandonedWorker(job); workers && !id.empty())
-        Release(*workers, job, id);
+      if (workers) Release(*workers, job);
       if (const std::optional<Verdict> verdict = results_.Finished(job)) {
         ++tally_.ended.at(static_cast<size_t>(*verdict));
         ++tally_.resumed;
@@ -53,10 +54,15 @@ class Runner {
     options_.progress(tally_, news);
   }
 
-  void Release(worker::WorkerSource& workers, const Job& job, const std::string& id) {
-    const absl::Status gone = workers.Release(id);
-    if (gone.ok()) return results_.NoteWorker(job, "");
-    Say(absl::StrCat("the worker ", id, " may remain: ", gone.message()));
+  void Release(worker::WorkerSource& workers, const Job& job) {
+    std::vector<std::string> ids = results_.Workers(job);
+    const size_t released = std::erase_if(ids, [&](const std::string& id) {
+      const absl::Status gone = workers.Release(id);
+      if (!gone.ok())
+        Say(absl::StrCat("the worker ", Printable(id), " may remain: ", gone.message()));
+      return gone.ok();
+    });
+    if (released != 0) results_.SetWorkers(job, ids);
   }
 
   void Work() {
@@ -92,9 +98,9 @@ class Runner {
     const absl::Time start = absl::Now();
     for (int attempt = 1;; ++attempt) {
       GB_ASSIGN_OR_RETURN(const std::string folder, results_.Begin(job));
-      const absl::StatusOr<Outcome> tried =
-          workers != nullptr ? OnOwnWorker(job, folder, *workers) : OnSharedDaemon(job, folder);
-      const Outcome outcome = tried.ok() ? *tried : OutcomeOf(tried.status());
+      GB_ASSIGN_OR_RETURN(const Outcome outcome, workers != nullptr
+                                                     ? OnOwnWorker(job, folder, *workers)
+                                                     : OnSharedDaemon(job, folder));
       if (!outcome.error.ok()) GB_RETURN_IF_ERROR(stop_.Check("the job"));
       GB_RETURN_IF_ERROR(results_.End(job, outcome, attempt, absl::Now() - start));
       if (outcome.verdict != Verdict::kInfrastructure || attempt == options_.attempts)
@@ -110,36 +116,49 @@ class Runner {
     return std::filesystem::path(options_.from) / job.image;
   }
 
+  // An error is a mistake in how the batch is set up, which every other job would meet too.
   absl::StatusOr<Outcome> OnOwnWorker(const Job& job, const std::string& folder,
                                       worker::WorkerSource& workers) {
     worker::WorkerSpec spec = options_.spec;
     if (!job.image.empty()) spec.image_archives = {ArchiveOf(job)};
-    spec.on_named = [&](const std::string& id) { results_.NoteWorker(job, id); };
-    GB_ASSIGN_OR_RETURN(const worker::Worker worker, workers.Acquire(spec, stop_));
-    const Outcome outcome = Attempt(options_.program, job, {worker.endpoint, worker.images.at(0)},
-                                    from_, folder, stop_);
-    Release(workers, job, worker.id);
+    spec.on_named = [&](const std::string& id) {
+      std::vector<std::string> ids = results_.Workers(job);
+      ids.push_back(id);
+      results_.SetWorkers(job, ids);
+    };
+    const absl::Cleanup release = [&] { Release(workers, job); };
+    const absl::StatusOr<worker::Worker> worker = workers.Acquire(spec, stop_);
+    if (worker.ok()) {
+      return Attempt(options_.program, job, {worker->endpoint, worker->images.at(0)}, from_, folder,
+                     stop_);
+    }
+    const Outcome outcome = OutcomeOf(worker.status());
+    const bool its_image = !job.image.empty() && !Is(worker.status(), Reason::kBadRequest);
+    if (outcome.verdict == Verdict::kRefused && !its_image) return worker.status();
     return outcome;
   }
 
-  absl::StatusOr<Outcome> OnSharedDaemon(const Job& job, const std::string& folder) {
-    Place place{options_.shared, job.image};
-    if (!job.image.empty() && !IsPin(job.image)) {
-      GB_ASSIGN_OR_RETURN(place.image, Load(ArchiveOf(job)));
-    }
-    return Attempt(options_.program, job, place, from_, folder, stop_);
+  Outcome OnSharedDaemon(const Job& job, const std::string& folder) {
+    const bool archive = !job.image.empty() && !IsPin(job.image);
+    const absl::StatusOr<std::string> image = archive ? Load(ArchiveOf(job)) : job.image;
+    if (!image.ok()) return OutcomeOf(image.status());
+    return Attempt(options_.program, job, {options_.shared, *image, true}, from_, folder, stop_);
   }
 
   absl::StatusOr<std::string> Load(const std::string& archive) {
     const std::lock_guard lock(loading_);
     if (pins_.contains(archive)) return pins_[archive];
+    GB_RETURN_IF_ERROR(stop_.Check("the image to load"));
     GB_ASSIGN_OR_RETURN(const Fd file, Open(archive, O_RDONLY));
     GB_ASSIGN_OR_RETURN(const auto client, client::Client::Connect(options_.shared));
     GB_ASSIGN_OR_RETURN(const v1::GetCapabilitiesResponse daemon, client->GetCapabilities());
-    GB_ASSIGN_OR_RETURN(const v1::AddImageResponse added,
-                        client->AddImage([&](const ByteSink& sink) {
-                          return client::StreamImageArchive(file.get(), daemon.platform(), sink);
-                        }));
+    const client::Producer upload = [&](const ByteSink& sink) {
+      return client::StreamImageArchive(file.get(), daemon.platform(), [&](absl::string_view part) {
+        GB_RETURN_IF_ERROR(stop_.Check("the image to load"));
+        return sink(part);
+      });
+    };
+    GB_ASSIGN_OR_RETURN(const v1::AddImageResponse added, client->AddImage(upload));
     return pins_[archive] = added.image();
   }
 

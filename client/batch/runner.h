@@ -35,7 +35,7 @@ bool IsPin(const std::string& image);
 
 // Skips the jobs that `results` has as passed or failed. When `stop` passes, those under way are
 // stopped, and get no result. An error means that results could not be written, or that no worker
-// works.
+// can be had.
 absl::StatusOr<Tally> Run(const std::vector<Job>& jobs, const Results& results,
                           const Options& options, const Deadline& stop);
 

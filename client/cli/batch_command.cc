@@ -1,14 +1,15 @@
 // The subcommand that runs a list of jobs.
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <filesystem>
 #include <numeric>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "backend/base/digest.h"
 #include "backend/base/errors.h"
 #include "backend/base/escape.h"
+#include "backend/base/variables.h"
 #include "client/batch/runner.h"
 #include "client/cli/interrupts.h"
 #include "client/cli/subcommands.h"
@@ -52,9 +53,7 @@ void ShowProgress(const Tally& tally, const std::string& news) {
       .IgnoreError();
 }
 
-// Of all that a launcher says, only what would otherwise look like a hang.
-void ShowWait(const std::string& text) {
-  if (!absl::StrContains(text, "Nomad") && !absl::StrContains(text, "to load")) return;
+void ShowDelay(const std::string& text) {
   ClearBar();
   Note(text);
 }
@@ -95,8 +94,10 @@ absl::StatusOr<int> Batch(Invocation& in) {
     return in.UsageError("give only one of --address, --vm and --nomad");
   if (vms || shared) workers.nomad_job.clear();
   if (vms || !workers.nomad_job.empty()) {
-    options.workers = [&] { return workers.Source(ShowWait); };
+    options.workers = [&] { return workers.Source(ShowDelay); };
     options.spec = workers.spec;
+    for (const std::string& archive : options.spec.image_archives)
+      GB_RETURN_IF_ERROR(Open(archive, O_RDONLY).status());
   } else {
     if (!in.CheckOnly("--out", {"--jobs", "--attempts", "--address", "--tls-dir", "--json"}).ok())
       return in.UsageError("the flags of `worker start` need --vm or --nomad");
@@ -108,9 +109,8 @@ absl::StatusOr<int> Batch(Invocation& in) {
   GB_ASSIGN_OR_RETURN(const Fd file, OpenInput(arguments[0]));
   GB_ASSIGN_OR_RETURN(const std::string text, ReadAll(file.get(), size_t{1} << 30U));
   GB_ASSIGN_OR_RETURN(std::vector<batch::Job> jobs, batch::ParseJobs(text, arguments[0]));
-  const char* variable = std::getenv("GLOVEBOX_IMAGE");
   const std::string fallback = options.workers ? absl::StrJoin(options.spec.image_archives, "\n")
-                                               : (variable != nullptr ? variable : "");
+                                               : Variable("GLOVEBOX_IMAGE");
   for (batch::Job& job : jobs) {
     if (job.image.empty()) job.digest = Sha256Hex(job.digest + fallback);
     const absl::Status checked = CheckJob(job, options);

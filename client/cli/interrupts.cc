@@ -10,6 +10,9 @@ Interrupts::Interrupts() {
   sigemptyset(&signals_);
   // SIGUSR1 only wakes the watcher when it is time to stop.
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGUSR1}) sigaddset(&signals_, signal);
+  // As after `nohup`. Blocking the signal would undo that.
+  if (struct sigaction now{}; sigaction(SIGHUP, nullptr, &now) == 0 && now.sa_handler == SIG_IGN)
+    sigdelset(&signals_, SIGHUP);
   pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
 }
 

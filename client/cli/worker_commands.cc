@@ -102,11 +102,8 @@ absl::StatusOr<int> Stop(Invocation& in) {
   WorkerFlags flags(in, false);
   GB_ASSIGN_OR_RETURN(const auto ids, in.Parse(1, SIZE_MAX));
   absl::Status status;
-  for (const std::string& id : ids) {
-    status.Update(worker::NomadWorkers::Owns(id)
-                      ? worker::NomadWorkers("", flags.Options()).Release(id)
-                      : worker::LocalWorkers(flags.Options()).Release(id));
-  }
+  worker::NomadWorkers either("", flags.Options());
+  for (const std::string& id : ids) status.Update(either.Release(id));
   GB_RETURN_IF_ERROR(status);
   return in.json() ? PrintValue(json::object()) : 0;
 }

@@ -4,16 +4,14 @@
 
 #include "absl/strings/str_cat.h"
 #include "backend/base/digest.h"
+#include "backend/base/variables.h"
 #include "client/worker/nomad.h"
 
 namespace glovebox::cli {
 namespace {
 
 std::string CacheFolder() {
-  const char* cache = std::getenv("XDG_CACHE_HOME");
-  const char* home = std::getenv("HOME");
-  if (cache != nullptr && *cache != '\0') return absl::StrCat(cache, "/glovebox");
-  return absl::StrCat(home != nullptr ? home : ".", "/.cache/glovebox");
+  return Variable("XDG_CACHE_HOME", Variable("HOME", ".") + "/.cache") + "/glovebox";
 }
 
 }  // namespace
@@ -51,9 +49,12 @@ worker::LocalOptions WorkerFlags::Options() const {
   return options;
 }
 
-std::unique_ptr<worker::Spares> WorkerFlags::Source(void (*progress)(const std::string&)) const {
+std::unique_ptr<worker::Spares> WorkerFlags::Source(void (*only_delays)(const std::string&)) const {
   worker::LocalOptions options = Options();
-  if (progress != nullptr) options.progress = progress;
+  if (only_delays != nullptr) {
+    options.progress = [](const std::string&) {};
+    options.delay = only_delays;
+  }
   std::unique_ptr<worker::WorkerSource> source = std::make_unique<worker::LocalWorkers>(options);
   std::error_code ignored;
   std::string kind =

@@ -15,7 +15,7 @@ class WorkerFlags {
 
   worker::LocalOptions Options() const;
   // This machine or Nomad, with the workers that wait there.
-  std::unique_ptr<worker::Spares> Source(void (*progress)(const std::string&) = nullptr) const;
+  std::unique_ptr<worker::Spares> Source(void (*only_delays)(const std::string&) = nullptr) const;
 
   worker::WorkerSpec spec;
   std::string nomad_job;

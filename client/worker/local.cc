@@ -127,8 +127,10 @@ absl::StatusOr<Worker> LocalWorkers::Boot(const WorkerSpec& spec, ImageDisk disk
   GB_RETURN_IF_ERROR(CreateFile(folder.path() + "/address", worker.endpoint.address));
   GB_RETURN_IF_ERROR(CreateFile(folder.path() + "/images", absl::StrJoin(worker.images, "\n")));
 
-  options_.progress(absl::StrCat(
-      "booting ", id, loading ? " to load the images; later workers reuse its disk" : ""));
+  const std::string news = absl::StrCat(
+      "booting ", id, loading ? " to load the images; later workers reuse its disk" : "");
+  options_.progress(news);
+  if (loading) options_.delay(news);
   GB_ASSIGN_OR_RETURN(const Fd console,
                       folder.Start(QemuProcess(machine, loading ? QemuExtras() : options_.extras),
                                    std::move(lock), spec.lifetime));

@@ -19,6 +19,8 @@ struct LocalOptions {
   std::string listen = "127.0.0.1";  // The IPv4 address on which control ports are published.
   std::function<void(const std::string&)> progress = [](const std::string&) {};
   QemuExtras extras = {};
+  // Also hears the part of `progress` that explains a wait for more than a boot.
+  std::function<void(const std::string&)> delay = [](const std::string&) {};
 };
 
 // Workers as QEMU microVMs on this machine. Not thread-safe, but any number of these, in any

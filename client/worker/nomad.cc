@@ -54,10 +54,9 @@ bool HasEnded(const json& allocation) {
   return status == "complete" || status == "failed" || status == "lost";
 }
 
-std::string Log(const json& allocation, const char* stream) {
+absl::StatusOr<std::string> Log(const json& allocation, const char* stream) {
   return CallNomad("GET", absl::StrCat("/v1/client/fs/logs/", Text(allocation, "/ID"),
-                                       "?task=vm&plain=true&origin=start&type=", stream))
-      .value_or("");
+                                       "?task=vm&plain=true&origin=start&type=", stream));
 }
 
 // The first, which the guest prints before anything of a job can have run.
@@ -73,12 +72,13 @@ std::string CertificateIn(const std::string& console) {
 }
 
 absl::Status Ended(const json& allocation) {
-  std::string why = Log(allocation, "stderr");
+  std::string why = Log(allocation, "stderr").value_or("");
   for (const json& event : At(allocation, "/TaskStates/vm/Events")) {
     if (!Text(event, "/DriverError").empty()) why = Text(event, "/DriverError");
   }
-  std::vector<std::string> lines = absl::StrSplit(Log(allocation, "stdout") + "\n" + why,
-                                                  absl::ByAnyChar("\r\n"), absl::SkipWhitespace());
+  std::vector<std::string> lines =
+      absl::StrSplit(Log(allocation, "stdout").value_or("") + "\n" + why, absl::ByAnyChar("\r\n"),
+                     absl::SkipWhitespace());
   return Error(Reason::kWorkerFailed, "the VM stopped before it served, with ",
                lines.empty() ? "no output" : "'" + Printable(lines.back().substr(0, 600)) + "'",
                "; check that its node has the VM's image and the images' disk");
@@ -169,14 +169,20 @@ absl::Status NomadWorkers::AwaitServing(Worker& worker, const std::string& dispa
                                         bool emulated, const Deadline& deadline) const {
   std::optional<Deadline> booting;
   absl::Time heard = absl::Now();
-  BootProgress progress(options_.progress);
+  absl::Status unread;  // There is no log until the VM starts, so most errors only count later.
+  BootProgress progress([&](const std::string& news) {
+    options_.progress(news);
+    if (!booting) options_.delay(news);
+  });
   for (;; absl::SleepFor(absl::Milliseconds(500))) {
     const char* awaited = booting ? "its daemon" : "Nomad to place it; `nomad job status` says why";
-    GB_RETURN_IF_ERROR(booting.value_or(deadline).Check(awaited));
+    GB_RETURN_IF_ERROR(booting.value_or(deadline).Check(
+        unread.ok() ? awaited : absl::StrCat("its console's log: ", unread.message())));
     progress.Waiting(awaited);
     const absl::StatusOr<json> all = Call("GET", JobPath(dispatched) + "/allocations");
     if (all.ok()) heard = absl::Now();
-    if (!all.ok() && absl::Now() < heard + absl::Minutes(1))
+    if (!all.ok() && !Is(all.status(), Reason::kBadRequest) &&
+        absl::Now() < heard + absl::Minutes(1))
       continue;  // It may be electing a leader.
     GB_RETURN_IF_ERROR(all.status());
     const json allocation = At(*all, "/0");
@@ -188,7 +194,10 @@ absl::Status NomadWorkers::AwaitServing(Worker& worker, const std::string& dispa
     if (HasEnded(allocation)) return Ended(allocation);
     if (!booting) booting = deadline.Within(LongestBoot(emulated));
     if (worker.endpoint.address.empty()) {
-      const std::string certificate = CertificateIn(Log(allocation, "stdout"));
+      const absl::StatusOr<std::string> console = Log(allocation, "stdout");
+      unread = console.status();
+      if (Is(unread, Reason::kBadRequest)) return unread;
+      const std::string certificate = CertificateIn(console.value_or(""));
       if (certificate.empty()) continue;
       GB_ASSIGN_OR_RETURN(const json whole,
                           Call("GET", "/v1/allocation/" + Text(allocation, "/ID")));
@@ -204,10 +213,7 @@ absl::Status NomadWorkers::AwaitServing(Worker& worker, const std::string& dispa
 }
 
 absl::Status NomadWorkers::Release(const std::string& id) {
-  if (!Owns(id)) {
-    return Error(Reason::kBadRequest, Quoted(id),
-                 " is not a worker's id; `glovebox worker list` shows them");
-  }
+  if (!Owns(id)) return disks_.Release(id);  // As for one that loads images, which is local.
   if (const std::string cluster = ReadFile(FolderOf(id) + "/cluster").value_or(Cluster());
       cluster != Cluster())
     return Error(Reason::kBadRequest, id, " is elsewhere; set ", Printable(cluster));

@@ -19,6 +19,7 @@ class NomadWorkers : public WorkerSource {
   // It waits for as long as Nomad has no room. The worker has the job's size, which must be at
   // least the spec's. Its lifetime is kept by later calls of Acquire and List, from any machine.
   absl::StatusOr<Worker> Acquire(const WorkerSpec& spec, const Deadline& deadline) override;
+  // Also takes a local worker of the same home.
   absl::Status Release(const std::string& id) override;
   // This home's workers, with no address until they serve. Removes what any that have ended have
   // left.

@@ -1,6 +1,5 @@
-// Nomad's HTTP API, at the address and with the credentials that its own program would use:
-// NOMAD_ADDR, NOMAD_TOKEN, NOMAD_NAMESPACE, NOMAD_REGION, NOMAD_CACERT, NOMAD_CLIENT_CERT and
-// NOMAD_CLIENT_KEY. Private to client/worker.
+// Nomad's HTTP API, at the address and with the credentials that its own program would use, from
+// the variables in docs/fleet.md. Private to client/worker.
 #pragma once
 
 #include <string>
@@ -9,7 +8,8 @@
 
 namespace glovebox::worker {
 
-// Returns the body. A 404 is NotFound, and any other failure WORKER_FAILED.
+// Returns the body. A 404 is NotFound, a fault in the token or the certificates BAD_REQUEST, and
+// any other failure WORKER_FAILED.
 absl::StatusOr<std::string> CallNomad(const char* method, std::string target,
                                       const std::string& body = "");
 

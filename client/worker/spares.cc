@@ -78,12 +78,10 @@ absl::StatusOr<Worker> Spares::Acquire(const WorkerSpec& spec, const Deadline& d
   return source_->Acquire(spec, deadline);
 }
 
-absl::StatusOr<size_t> Spares::Stock(const WorkerSpec& spec, size_t count,
-                                     const Deadline& deadline) {
-  const std::string shelf = Shelf(spec);
+absl::StatusOr<size_t> Spares::Trim(const std::string& shelf, absl::Duration idle, size_t count) {
   size_t kept = 0;
   absl::Status status;
-  for (const Spare& spare : Waiting(shelf, spec.idle)) {
+  for (const Spare& spare : Waiting(shelf, idle)) {
     if (kept < count && IsUsable(spare)) {
       ++kept;
     } else if (Claim(spare)) {
@@ -91,15 +89,26 @@ absl::StatusOr<size_t> Spares::Stock(const WorkerSpec& spec, size_t count,
     }
   }
   GB_RETURN_IF_ERROR(status);
+  return kept;
+}
+
+absl::StatusOr<size_t> Spares::Stock(const WorkerSpec& spec, size_t count,
+                                     const Deadline& deadline) {
+  const std::string shelf = Shelf(spec);
+  // Once an archive has changed, no one will ask for the workers that have the old one.
+  if (const std::string old = std::exchange(stocked_, shelf); !old.empty() && old != shelf)
+    GB_RETURN_IF_ERROR(Trim(old, spec.idle, 0).status());
+  GB_ASSIGN_OR_RETURN(const size_t kept, Trim(shelf, spec.idle, count));
   if (kept == count) return kept;
   GB_RETURN_IF_ERROR(MakeFolder(shelf, 0700));
   WorkerSpec longer = spec;
   longer.lifetime += spec.idle / 2;  // For its wait.
   GB_ASSIGN_OR_RETURN(const Worker worker, source_->Acquire(longer, deadline));
-  status = ReplaceFile(shelf + "/" + worker.id + ".spare",
-                       absl::StrCat(worker.endpoint.address, "\n", worker.endpoint.tls_folder, "\n",
-                                    absl::StrJoin(worker.images, "\n")),
-                       0600);
+  const absl::Status status =
+      ReplaceFile(shelf + "/" + worker.id + ".spare",
+                  absl::StrCat(worker.endpoint.address, "\n", worker.endpoint.tls_folder, "\n",
+                               absl::StrJoin(worker.images, "\n")),
+                  0600);
   if (status.ok()) return kept + 1;
   source_->Release(worker.id).IgnoreError();
   return status;

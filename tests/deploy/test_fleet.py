@@ -1,4 +1,7 @@
-"""A real Nomad agent with emulated VMs. Run it in a network namespace that has only loopback."""
+"""Emulated VMs, on this machine and through a real Nomad agent with ACLs and mutual TLS.
+
+Run it in a network namespace that has only loopback.
+"""
 
 import json
 import os
@@ -8,7 +11,6 @@ import socket
 import subprocess
 import tempfile
 import time
-import urllib.request
 from pathlib import Path
 
 import pytest
@@ -19,13 +21,49 @@ IMAGE = os.environ["GLOVEBOX_TEST_IMAGE"]
 SIZE = ["--memory=2G", "--disk=256M", "--cpus=1"]
 
 
-def run(*argv):
-    return subprocess.run(argv, check=True, stdout=subprocess.PIPE, text=True).stdout
+CAPABILITIES = ["list-jobs", "read-job", "dispatch-job", "read-logs", "submit-job"]
+SECURITY = """acl { enabled = true }
+tls {
+  http = true
+  verify_https_client = true
+  ca_file = "nomad-agent-ca.pem"
+  cert_file = "global-server-nomad.pem"
+  key_file = "global-server-nomad-key.pem"
+}"""
+operator = {}
+
+
+def run(*argv, **options):
+    return subprocess.run(argv, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+
+
+def administer(*argv, **options):
+    return run("nomad", *argv, env=os.environ | operator, **options)
 
 
 def nomad(path):
-    with urllib.request.urlopen(f"http://127.0.0.1:4646/v1/{path}") as response:
-        return json.load(response)
+    return json.loads(administer("operator", "api", f"/v1/{path}"))
+
+
+def token(name, capabilities):
+    policy = f'namespace "default" {{ capabilities = {json.dumps(capabilities)} }}'
+    administer("acl", "policy", "apply", name, "-", input=policy)
+    return json.loads(administer("acl", "token", "create", "-json", "-policy", name))["SecretID"]
+
+
+def secure(folder):
+    """The agent's certificate is not for the address at which it is reached."""
+    for words in (["ca", "create"], ["cert", "create", "-server"], ["cert", "create", "-cli"]):
+        run("nomad", "tls", *words, cwd=folder)
+    (folder / "global-server-nomad-key.pem").chmod(0o644)
+    (folder / "security.hcl").write_text(SECURITY)
+    os.environ.update(
+        NOMAD_ADDR="https://127.0.0.2:4646",
+        NOMAD_TLS_SERVER_NAME="server.global.nomad",
+        NOMAD_CACERT=f"{folder}/nomad-agent-ca.pem",
+        NOMAD_CLIENT_CERT=f"{folder}/global-cli-nomad.pem",
+        NOMAD_CLIENT_KEY=f"{folder}/global-cli-nomad-key.pem",
+    )
 
 
 def wait(condition, seconds=900):
@@ -68,14 +106,22 @@ def fleet():
     (folder / "tmp").mkdir()
     (folder / "tmp").chmod(0o1777)
     argv = [*account, folder / "nomad", "agent", "-dev", "-config", folder / "agent.hcl"]
+    argv += ["-config=security.hcl", "-bind=127.0.0.2"]
+    secure(folder)
     env = {"PATH": "/usr/bin:/bin", "TMPDIR": str(folder / "tmp")}
-    with (folder / "log").open("w") as log, subprocess.Popen(argv, stdout=log, env=env) as agent:
+    with (
+        (folder / "log").open("w") as log,
+        subprocess.Popen(argv, stdout=log, env=env, cwd=folder) as agent,
+    ):
         try:
             wait(lambda: "node registration complete" in (folder / "log").read_text(), 60)
+            first = run("nomad", "acl", "bootstrap", "-json")
+            operator["NOMAD_TOKEN"] = json.loads(first)["SecretID"]
+            os.environ["NOMAD_TOKEN"] = token("client", CAPABILITIES)
             settings = [f"vm_image={folder}/vm", f"disks={folder}", "accelerator=tcg", "cpus=1"]
             settings += ["memory_mib=2048", "disk_mib=256", "cpu_mhz=500", "user="]
             job = CHECKOUT / "deploy/nomad/glovebox-worker.nomad.hcl"
-            run("nomad", "job", "run", *(f"-var={setting}" for setting in settings), job)
+            administer("job", "run", *(f"-var={setting}" for setting in settings), job)
             os.environ["GLOVEBOX_NOMAD_JOB"] = "glovebox-worker"
             yield folder
         finally:
@@ -91,6 +137,48 @@ def nothing_is_left(fleet):
     wait(lambda: not vms(fleet) and not workers(), 60)
     assert [job["ID"] for job in nomad("jobs")] == ["glovebox-worker"]
     assert not list(Path(os.environ["GLOVEBOX_WORKER_HOME"]).glob("nomad/*"))
+
+
+@pytest.mark.parametrize(
+    ("variable", "words"),
+    [
+        ("NOMAD_TOKEN", "give NOMAD_TOKEN the capabilities"),
+        ("NOMAD_TLS_SERVER_NAME", "TLS with Nomad"),
+        ("NOMAD_CACERT", "TLS with Nomad"),
+    ],
+)
+def test_a_wrong_setting_for_nomad_is_named(variable, words):
+    no_logs = token("blind", [name for name in CAPABILITIES if name != "read-logs"])
+    env = os.environ | {variable: no_logs if variable == "NOMAD_TOKEN" else ""}
+    argv = ["glovebox", "worker", "start", "--image", IMAGE, *SIZE]
+    done = subprocess.run(argv, env=env, capture_output=True, text=True)
+    assert done.returncode == 1 and words in done.stderr
+
+
+def test_local_vms_serve_a_pool_and_a_batch(tmp_path, monkeypatch):
+    monkeypatch.delenv("GLOVEBOX_NOMAD_JOB")
+    archive = shutil.copy(IMAGE, tmp_path)
+    flags = ["--image", archive, *SIZE]
+    jobs = [
+        {"id": word, "empty": True, "memory": "256M", "command": word} for word in ("true", "false")
+    ]
+    (tmp_path / "jobs.jsonl").write_text("\n".join(map(json.dumps, jobs)))
+    argv = ["glovebox", "worker", "pool", *flags]
+    with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as pool:
+        try:
+            assert any("1 of 1 workers are waiting" in line for line in pool.stderr)
+            (stale,) = workers()
+            os.utime(archive)
+            wait(lambda: stale not in workers())
+            (spare,) = wait(lambda: list(Path(os.environ["GLOVEBOX_WORKER_HOME"]).rglob("*.spare")))
+            pool.send_signal(signal.SIGSTOP)  # So that the second job has to boot its own.
+            argv = ["glovebox", "batch", tmp_path / "jobs.jsonl", "--out", tmp_path / "out", "--vm"]
+            assert run(*argv, *flags) == "2 jobs: 1 passed, 1 failed\n"
+            assert not spare.exists() and not workers()
+        finally:
+            pool.terminate()
+            pool.send_signal(signal.SIGCONT)
+    assert not workers()
 
 
 def test_a_waiting_worker_is_taken_and_no_key_passes_through_nomad(fleet):

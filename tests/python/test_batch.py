@@ -2,6 +2,7 @@
 
 import json
 import os
+import pty
 import signal
 import subprocess
 
@@ -90,6 +91,51 @@ def test_a_verdict_outlasts_a_patch_that_is_too_large(repo):
     assert "core" in result(repo.parent, "big")["patch_error"]
     assert len(result(repo.parent, "big")["audit_head"]) == 64
     assert (repo.parent / "out/big/stdout").read_text() == "ok\n"
+
+
+def test_a_job_gives_up_its_place_on_the_daemon_when_it_ends(repo):
+    assert batch(repo.parent, [{"id": "brief", "command": "true"}]).returncode == 0
+    record = json.loads((repo.parent / "out/brief/audit.jsonl").read_text().splitlines()[0])
+    asked = ["glovebox", "job", "--task-id", record["task_id"]]
+    assert "JOB_NOT_FOUND" in subprocess.run(asked, capture_output=True, text=True).stderr
+
+
+def test_under_nohup_it_outlasts_a_hang_up(repo, eventually):
+    argv = ["nohup", *command(repo.parent, [{"id": "kept", "command": "sleep 2"}])]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as running:
+        eventually(lambda: sessions("kept"))
+        running.send_signal(signal.SIGHUP)
+        assert running.communicate()[0] == "1 job: 1 passed, 0 failed\n"
+
+
+def test_a_terminal_gets_a_bar_that_is_gone_at_the_end(repo):
+    jobs = [{"id": name, "command": name} for name in ("true", "false")]
+    screen, terminal = pty.openpty()
+    subprocess.run(command(repo.parent, jobs, "--jobs=1"), stderr=terminal, check=True)
+    os.write(terminal, b"END")
+    shown = b""
+    while not shown.endswith(b"END"):
+        shown += os.read(screen, 4096)
+    os.close(screen)
+    os.close(terminal)
+    assert b"[##########..........] 1/2, 1 running" in shown
+    assert b"\r\x1b[Kglovebox: false: failed\r\n" in shown
+    assert shown.endswith(b"2/2, 0 running\r\x1b[KEND")
+
+
+@pytest.mark.parametrize(
+    ("flag", "words"),
+    [
+        ("--memory=512M", "raise --memory"),
+        ("--vm-image=absent", "no VM image"),
+        ("--image=a", "'a'"),
+    ],
+)
+def test_flags_that_can_give_no_worker_are_not_blamed_on_the_jobs(tmp_path, flag, words):
+    jobs = [{"id": name, "command": "true", "image": "jobs.jsonl"} for name in "abc"]
+    done = batch(tmp_path, jobs, "--vm", f"--home={tmp_path}/home", flag)
+    assert done.returncode == 1 and words in done.stderr
+    assert not list(tmp_path.glob("out/*/result.json"))
 
 
 @pytest.mark.parametrize(
