@@ -73,8 +73,8 @@ set(CPACK_DEBIAN_CLIENT_PACKAGE_DEPENDS git)
 set(CPACK_DEBIAN_CLIENT_PACKAGE_SUGGESTS "e2fsprogs, qemu-system-x86, squid")
 set(CPACK_DEBIAN_WORKER_DESCRIPTION "The daemon, which runs each command in a fresh rootless container,\nwith its guest programs and its reaper.")
 set(CPACK_DEBIAN_WORKER_PACKAGE_DEPENDS
-  "adduser, docker.io | docker-ce, rootlesskit | docker-ce-rootless-extras, uidmap")
-set(CPACK_DEBIAN_WORKER_PACKAGE_RECOMMENDS "dbus-user-session, glovebox-client")
+  "adduser, dbus-user-session, docker.io | docker-ce, rootlesskit | docker-ce-rootless-extras, uidmap")
+set(CPACK_DEBIAN_WORKER_PACKAGE_RECOMMENDS glovebox-client)
 set(CPACK_DEBIAN_WORKER_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_SOURCE_DIR}/conffiles
   ${CMAKE_CURRENT_SOURCE_DIR}/postinst ${CMAKE_CURRENT_SOURCE_DIR}/prerm)
 include(CPack)
