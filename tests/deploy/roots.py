@@ -23,9 +23,10 @@ env -i PATH=/usr/sbin:/usr/bin:/tools/bin HOME=/root LANG=C.UTF-8 "$@"
 def bootstrap(folder, suite, packages=()):
     """It shares the host's settings for apt's mirror, and starts no service."""
     flags = ["--variant=apt", f"--include={','.join(['mount', *packages])}"]
-    hook = 'printf "#!/bin/sh\\nexit 101\\n" | install /dev/stdin "$1/usr/sbin/policy-rc.d"'
-    argv = ["mmdebstrap", "--quiet", *flags, f"--customize-hook={hook}", suite, str(folder)]
-    subprocess.run(as_root(argv), check=True)
+    subprocess.run(as_root(["mmdebstrap", "--quiet", *flags, suite, str(folder)]), check=True)
+    # Not in a hook: mmdebstrap deletes this file as it ends.
+    policy = ["install", "/dev/stdin", str(folder / "usr/sbin/policy-rc.d")]
+    subprocess.run(as_root(policy), input=b"#!/bin/sh\nexit 101\n", check=True)
 
 
 def enter(folder, argv, mounts):
