@@ -1,7 +1,7 @@
 gb_library(gb_base
   SOURCES base/audit_chain.cc base/deadline.cc base/digest.cc base/errors.cc base/escape.cc
           base/fd.cc base/json_bounds.cc base/lines.cc base/multiplexer.cc base/paths.cc
-          base/subprocess.cc base/temp_folder.cc base/units.cc
+          base/segment_inbox.cc base/subprocess.cc base/temp_folder.cc base/units.cc
   DEPS absl::cord absl::statusor absl::strings absl::time OpenSSL::Crypto Threads::Threads)
 gb_library(gb_repo
   SOURCES repo/admission.cc repo/apply.cc repo/attributes.cc repo/blobs.cc repo/bundle.cc

@@ -10,7 +10,7 @@ gb_library(gb_watch SOURCES watch/log.cc watch/metrics.cc
   DEPS gb_audit gb_messages ${PROMETHEUS_PULL} ${PROMETHEUS_CORE})
 gb_library(gb_job
   SOURCES job/admission.cc job/agent_line.cc job/agents.cc job/standby.cc
-          job/call.cc job/catalogue.cc job/commands.cc job/job.cc job/jobs.cc
+          job/call.cc job/catalogue.cc job/commands.cc job/creation.cc job/job.cc job/jobs.cc
           job/kept_runs.cc job/member.cc job/processes.cc job/requests.cc job/resume.cc
           job/sources.cc job/stage.cc job/tunnel.cc job/uploads.cc job/worker.cc
   DEPS gb_state gb_watch)

@@ -99,6 +99,12 @@ std::string ShellWord(const std::string& word) {
   return "'" + absl::StrReplaceAll(word, {{"'", "'\\''"}}) + "'";
 }
 
+std::string ShellLine(const std::vector<std::string>& words) {
+  std::string line;
+  for (const std::string& word : words) line += (line.empty() ? "" : " ") + ShellWord(word);
+  return line;
+}
+
 std::string QuotedList(const std::vector<std::string>& items) {
   const size_t shown = std::min<size_t>(items.size(), 8);
   std::string text;

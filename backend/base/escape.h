@@ -32,6 +32,7 @@ std::string Quoted(absl::string_view bytes);
 
 // As one word of a POSIX shell.
 std::string ShellWord(const std::string& word);
+std::string ShellLine(const std::vector<std::string>& words);
 
 // The first few of `items`, quoted, and how many more there are.
 std::string QuotedList(const std::vector<std::string>& items);

@@ -1,9 +1,12 @@
 #include "backend/base/toml_table.h"
 
+#include <filesystem>
+
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "backend/base/errors.h"
 #include "backend/base/escape.h"
+#include "backend/base/fd.h"
 #include "backend/base/units.h"
 
 namespace glovebox {
@@ -29,6 +32,10 @@ absl::StatusOr<toml::table> ParseToml(absl::string_view text, const std::string&
   GB_RETURN_IF_ERROR(status);
   parsed.erase("version");
   return parsed;
+}
+
+absl::StatusOr<std::string> ReadBeside(const std::string& file_name, const std::string& path) {
+  return ReadFile(std::filesystem::path(file_name).parent_path() / path, size_t{1} << 20U);
 }
 
 void Table::RefuseOtherKeys() {

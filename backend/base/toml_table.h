@@ -18,6 +18,9 @@ namespace glovebox {
 absl::StatusOr<toml::table> ParseToml(absl::string_view text, const std::string& file_name,
                                       bool secret = false);
 
+// A small file that the TOML file names. A relative `path` starts at that one's folder.
+absl::StatusOr<std::string> ReadBeside(const std::string& file_name, const std::string& path);
+
 // Reads one table. The first fault is kept in `status`, and later reads go on harmlessly.
 class Table {
  public:

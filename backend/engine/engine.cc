@@ -9,6 +9,7 @@
 #include "absl/strings/strip.h"
 #include "backend/base/errors.h"
 #include "backend/base/escape.h"
+#include "backend/base/json_bounds.h"
 
 namespace glovebox::engine {
 namespace {
@@ -19,12 +20,6 @@ constexpr int kNotFound = 404;
 
 // These read a reply without ever throwing: what is absent or of another type is empty.
 json Parse(absl::string_view text) { return json::parse(text.begin(), text.end(), nullptr, false); }
-
-const json& At(const json& object, const char* key) {
-  static const auto* const kNull = new json();
-  const auto found = object.find(key);
-  return found == object.end() ? *kNull : *found;
-}
 
 std::string Text(const json& value) { return value.is_string() ? value.get<std::string>() : ""; }
 

@@ -6,20 +6,15 @@
 
 #include "backend/base/fd.h"
 #include "backend/base/paths.h"
+#include "backend/base/variables.h"
 
 namespace glovebox::repo {
 namespace {
 
-std::string Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 // These often name an editor's files or local secrets, which must not be uploaded.
 IgnoreRules UsersIgnoreRules(const Repository& repository) {
   const std::string home = Variable("HOME");
-  const std::string xdg =
-      Variable("XDG_CONFIG_HOME").empty() ? home + "/.config" : Variable("XDG_CONFIG_HOME");
+  const std::string xdg = Variable("XDG_CONFIG_HOME", home + "/.config");
   const std::string common = git_repository_commondir(repository.get());
   std::string file = xdg + "/git/ignore";
   for (const std::string& path : {xdg + "/git/config", home + "/.gitconfig", common + "config"}) {

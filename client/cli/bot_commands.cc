@@ -11,6 +11,7 @@
 #include "backend/base/proto_time.h"
 #include "backend/base/subprocess.h"
 #include "backend/base/units.h"
+#include "backend/base/variables.h"
 #include "client/cli/command_flags.h"
 #include "client/cli/interrupts.h"
 #include "client/cli/subcommands.h"
@@ -116,9 +117,7 @@ absl::StatusOr<int> Agent(Invocation& in) {
 // This program's variables, with the proxy in place of the providers and their keys.
 std::vector<std::string> ProxiedVariables(const llm::Config& config, const std::string& token,
                                           uint16_t port) {
-  const std::string url = absl::StrCat("http://127.0.0.1:", port);
-  std::vector<std::string> env = {"OPENAI_BASE_URL=" + url + "/v1", "ANTHROPIC_BASE_URL=" + url,
-                                  "OPENAI_API_KEY=" + token, "ANTHROPIC_API_KEY=" + token};
+  std::vector<std::string> env = LlmProxyVariables(port, token);
   const size_t own = env.size();
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string variable = *entry;

@@ -8,6 +8,7 @@
 #include "backend/base/errors.h"
 #include "backend/base/escape.h"
 #include "backend/base/proto_time.h"
+#include "backend/base/units.h"
 #include "client/cli/interrupts.h"
 #include "client/cli/terminal.h"
 
@@ -179,6 +180,11 @@ absl::StatusOr<int> CreateAndPrint(
 void NoteWaivers(const v1::CreateSessionResponse& session) {
   if (!session.waivers().empty())
     Note("this daemon waives " + absl::StrJoin(session.waivers(), ", "));
+}
+
+absl::StatusOr<std::string> ReadPatch(const std::string& path) {
+  GB_ASSIGN_OR_RETURN(const Fd file, OpenInput(path));
+  return ReadAll(file.get(), 256 * kMiB);
 }
 
 DiffFlags::DiffFlags(Invocation& in) {

@@ -72,6 +72,9 @@ absl::StatusOr<int> CreateAndPrint(
     const std::function<absl::StatusOr<v1::CreateSessionResponse>(client::Client&)>& create);
 void NoteWaivers(const v1::CreateSessionResponse& session);
 
+// From a file, or with "-" from stdin.
+absl::StatusOr<std::string> ReadPatch(const std::string& path);
+
 // Those that shape a patch.
 class DiffFlags {
  public:

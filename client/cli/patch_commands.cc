@@ -56,11 +56,6 @@ std::string Diffstat(const v1::GetDiffResponse& diff) {
                       " changed, +", diff.added_lines(), " -", diff.deleted_lines(), "\n");
 }
 
-absl::StatusOr<std::string> ReadPatch(const std::string& path) {
-  GB_ASSIGN_OR_RETURN(const Fd file, OpenInput(path));
-  return ReadAll(file.get(), 256 * kMiB);
-}
-
 absl::StatusOr<int> Diff(Invocation& in) {
   DiffFlags flags(in);
   bool stat = false;

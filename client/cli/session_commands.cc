@@ -82,7 +82,7 @@ absl::StatusOr<int> Run(Invocation& in) {
   v1::ApplyPatchRequest apply;
   apply.set_max_bytes(diff.max_bytes());
   if (!flags.apply.empty()) {
-    GB_ASSIGN_OR_RETURN(*apply.mutable_patch(), ReadFile(flags.apply, size_t{256} << 20U));
+    GB_ASSIGN_OR_RETURN(*apply.mutable_patch(), ReadPatch(flags.apply));
   }
 
   Interrupts interrupts;

@@ -1,7 +1,6 @@
 #include "client/llm/config.h"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
@@ -29,11 +28,6 @@ std::set<std::string> ReadSet(Table& table, const std::string& key) {
   return {items.begin(), items.end()};
 }
 
-std::string ReadBeside(const std::string& file_name, const std::string& path) {
-  return ReadFile(std::filesystem::path(file_name).parent_path() / path, size_t{1} << 20U)
-      .value_or("");
-}
-
 // No fault repeats a value, since someone may have put the key itself there.
 std::string ReadKey(Table& table, const std::string& file_name) {
   std::string variable;
@@ -43,8 +37,8 @@ std::string ReadKey(Table& table, const std::string& file_name) {
   if (variable.empty() && path.empty()) return "";
   if (!variable.empty() && !path.empty()) table.Fault("key_file", "cannot go with key_env");
   const char* value = std::getenv(variable.c_str());
-  const std::string text =
-      path.empty() ? std::string(value != nullptr ? value : "") : ReadBeside(file_name, path);
+  const std::string text = path.empty() ? std::string(value != nullptr ? value : "")
+                                        : ReadBeside(file_name, path).value_or("");
   std::string key(absl::StripAsciiWhitespace(absl::StripPrefix(text, "\xEF\xBB\xBF")));
   if (key.empty() || !IsOneWord(key)) {
     table.Fault(path.empty() ? "key_env" : "key_file",
@@ -85,7 +79,7 @@ Provider ReadProvider(Table table, const std::string& file_name) {
   std::string ca_file;
   table.Read("ca_file", ca_file, "a path in quotes");
   if (!ca_file.empty()) {
-    provider.ca = ReadBeside(file_name, ca_file);
+    provider.ca = ReadBeside(file_name, ca_file).value_or("");
     if (provider.ca.find("BEGIN CERTIFICATE") == std::string::npos)
       table.Fault("ca_file", "must name a readable PEM certificate");
   }

@@ -65,12 +65,6 @@ bool Lists(const char* list, const std::string& word) {
   return !absl::StrContains(word, ' ') && absl::StrContains(list, " " + word + " ");
 }
 
-const Json& At(const Json& object, const char* key) {
-  static const auto* const kNull = new Json();
-  const auto found = object.find(key);
-  return found == object.end() ? *kNull : *found;
-}
-
 absl::Status Invalid(absl::string_view what) { return absl::InvalidArgumentError(what); }
 
 class Rules {

@@ -11,10 +11,6 @@
 namespace glovebox::provision {
 namespace {
 
-absl::StatusOr<std::string> ReadBeside(const std::string& recipe_file, const std::string& path) {
-  return ReadFile(std::filesystem::path(recipe_file).parent_path() / path, size_t{1} << 20U);
-}
-
 absl::StatusOr<std::string> Authorization(const std::string& variable, const std::string& path,
                                           const std::string& recipe_file) {
   if (!path.empty()) {

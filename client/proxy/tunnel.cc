@@ -1,19 +1,13 @@
 #include "client/proxy/tunnel.h"
 
-#include <sys/eventfd.h>
-
-#include <condition_variable>
-#include <deque>
-
 #include "backend/base/errors.h"
-#include "backend/base/multiplexer.h"
+#include "backend/base/segment_inbox.h"
 
 namespace glovebox::proxy {
 namespace {
 
 // For all of a session's commands. Squid needs two descriptors for each.
 constexpr size_t kMostAtOnce = 8 * kMostConnections;
-constexpr size_t kMostWaiting = 16;
 
 }  // namespace
 
@@ -26,7 +20,7 @@ class Tunnel::Relay {
   absl::Status Run() {
     std::future<void> reader = std::async(std::launch::async, [this] { ReadCall(); });
     absl::Status status;
-    while (status.ok() && !stopping_) status = Step();
+    while (status.ok() && !inbox_.closed()) status = Step();
     Stop();
     // A request is recorded when it ends, so the last records come as the proxy stops.
     connections_.Clear();
@@ -40,38 +34,21 @@ class Tunnel::Relay {
     return status;
   }
 
-  void Stop() {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-    taken_.notify_all();
-    eventfd_write(wakeup_.get(), 1);
-  }
+  void Stop() { inbox_.Close(); }
 
  private:
   void ReadCall() {
     for (v1::TunnelResponse message; call_->Read(message);) {
       if (!message.has_segment()) Stop();
-      std::unique_lock lock(mutex_);
-      taken_.wait(lock, [&] { return stopping_ || waiting_.size() < kMostWaiting; });
-      if (stopping_) continue;
-      waiting_.push_back(SegmentOf(message.segment()));
-      eventfd_write(wakeup_.get(), 1);
+      inbox_.Put(SegmentOf(message.segment()));
     }
     Stop();
   }
 
   absl::Status Step() {
-    std::vector<pollfd> fds = {{wakeup_.get(), POLLIN, 0}, {service_->records(), POLLIN, 0}};
-    connections_.AddPolls(fds);
-    if (poll(fds.data(), fds.size(), -1) < 0)
-      return errno == EINTR ? absl::OkStatus() : SystemError(errno, "poll");
-    connections_.Service(fds.data() + 2);
-    if (fds[1].revents != 0) GB_RETURN_IF_ERROR(PassRecords());
-    if (eventfd_t ignored = 0; fds[0].revents != 0) eventfd_read(wakeup_.get(), &ignored);
-    std::unique_lock lock(mutex_);
-    const std::deque<Segment> segments = std::exchange(waiting_, {});
-    taken_.notify_all();
-    lock.unlock();
+    pollfd records{service_->records(), POLLIN, 0};
+    const std::deque<Segment> segments = inbox_.Await(connections_, &records);
+    if (records.revents != 0) GB_RETURN_IF_ERROR(PassRecords());
     for (const Segment& segment : segments) {
       if (segment.kind == Segment::Kind::kOpen) {
         Dial(segment.connection);
@@ -108,13 +85,8 @@ class Tunnel::Relay {
   const std::unique_ptr<Service> service_;
   const std::unique_ptr<client::TunnelCall> call_;
   uint64_t bytes_ = 0;
-  const Fd wakeup_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
   Multiplexer connections_{[this](Segment segment) { Send(std::move(segment)); }};
-
-  std::mutex mutex_;
-  std::condition_variable taken_;
-  std::deque<Segment> waiting_;
-  std::atomic<bool> stopping_ = false;
+  SegmentInbox inbox_;
 };
 
 Tunnel::Tunnel(std::unique_ptr<Service> service, std::unique_ptr<client::TunnelCall> call)

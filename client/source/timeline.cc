@@ -56,11 +56,6 @@ std::string Words(absl::string_view name, absl::string_view prefix) {
   return words;
 }
 
-std::string CommandLine(const Fields& record) {
-  return absl::StrJoin(record.Texts("argv"), " ",
-                       [](std::string* out, const std::string& word) { *out += ShellWord(word); });
-}
-
 std::string Failure(const Fields& record) {
   return record.Text("status") + ": " + record.Text("message");
 }
@@ -79,7 +74,7 @@ std::string CommandStarted(const Fields& record) {
   if (record.Has("agent_image_id")) text += ", as the agent";
   if (record.Flag("terminal")) text += ", on a terminal";
   // Last, so that nothing in it can pass for one of the other parts.
-  return text + ": $ " + CommandLine(record);
+  return text + ": $ " + ShellLine(record.Texts("argv"));
 }
 
 std::string CommandFinished(const Fields& record) {
@@ -114,7 +109,7 @@ std::string Call(const Fields& record, bool everything) {
   for (const std::string& encoded : raw) absl::Base64Unescape(encoded, &targets.emplace_back());
   std::erase(targets, "");
   if (!targets.empty()) text += ", " + QuotedList(targets);
-  if (record.Has("argv")) text += ", " + Quoted(CommandLine(record));
+  if (record.Has("argv")) text += ", " + Quoted(ShellLine(record.Texts("argv")));
   if (!ok) return text + ": " + Failure(record);
   if (record.Flag("replayed")) text += ": a retry, which ran nothing";
   if (record.Has("content_bytes")) text += ": " + FormatBytes(record.Number("content_bytes"));

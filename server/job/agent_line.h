@@ -1,13 +1,10 @@
 #pragma once
 
-#include <condition_variable>
-#include <deque>
 #include <functional>
-#include <mutex>
 #include <string>
 #include <thread>
 
-#include "backend/base/multiplexer.h"
+#include "backend/base/segment_inbox.h"
 
 namespace glovebox::server {
 
@@ -21,7 +18,7 @@ class AgentLine {
   ~AgentLine();
 
   // May wait for a moment, but never for the container.
-  void FromAgent(Segment segment);
+  void FromAgent(Segment segment) { inbox_.Put(std::move(segment)); }
 
  private:
   void Run();
@@ -29,12 +26,8 @@ class AgentLine {
 
   const std::string socket_;
   const std::function<void(Segment)> deliver_;
-  const Fd wakeup_;
   Multiplexer connections_;  // The thread's own.
-  std::mutex mutex_;
-  std::condition_variable taken_;
-  std::deque<Segment> waiting_;
-  bool stopping_ = false;
+  SegmentInbox inbox_;
   std::thread thread_;
 };
 

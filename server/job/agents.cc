@@ -7,6 +7,7 @@
 #include "backend/base/escape.h"
 #include "backend/base/paths.h"
 #include "backend/base/proto_time.h"
+#include "backend/base/variables.h"
 #include "backend/sandbox/shell.h"
 #include "server/job/commands.h"
 #include "server/job/requests.h"
@@ -32,17 +33,15 @@ absl::Status CheckRequest(const v1::RunAgentRequest& request) {
 }
 
 void AddVariables(const v1::RunAgentRequest& request, std::vector<std::string>& env) {
-  const auto set = [&](const std::string& name, const std::string& value) {
-    std::erase_if(env, [&](const std::string& entry) { return entry.starts_with(name + "="); });
-    env.push_back(name + "=" + value);
-  };
-  set("GLOVEBOX_SESSION_ID", request.session_id());
-  set("GLOVEBOX_AGENT_ADDRESS", absl::StrCat("unix://", kAgentSocketPath));
-  if (request.llm_token().empty()) return;
-  const std::string proxy = absl::StrCat("http://127.0.0.1:", kProxyPort);
-  set("OPENAI_BASE_URL", proxy + "/v1");
-  set("ANTHROPIC_BASE_URL", proxy);
-  for (const char* name : {"OPENAI_API_KEY", "ANTHROPIC_API_KEY"}) set(name, request.llm_token());
+  std::vector<std::string> own;
+  if (!request.llm_token().empty()) own = LlmProxyVariables(kProxyPort, request.llm_token());
+  own.push_back("GLOVEBOX_SESSION_ID=" + request.session_id());
+  own.push_back(absl::StrCat("GLOVEBOX_AGENT_ADDRESS=unix://", kAgentSocketPath));
+  for (const std::string& variable : own) {
+    const std::string name = variable.substr(0, variable.find('=') + 1);
+    std::erase_if(env, [&](const std::string& entry) { return entry.starts_with(name); });
+    env.push_back(variable);
+  }
 }
 
 }  // namespace

@@ -99,9 +99,7 @@ bool LooksBinary(absl::string_view start) {
 }  // namespace
 
 std::string CommandLine(const v1::ExecRequest& request, const std::vector<std::string>& argv) {
-  if (!request.script().empty()) return request.script();
-  return absl::StrJoin(argv, " ",
-                       [](std::string* out, const std::string& word) { *out += ShellWord(word); });
+  return request.script().empty() ? ShellLine(argv) : request.script();
 }
 
 std::string RenderEnding(const v1::ExecResponse& response) {

@@ -81,6 +81,12 @@ TEST_CASE("The client renews a lease for as long as it lives", "[jobs]") {
   absl::SleepFor(absl::Seconds(4));
   CHECK(state() == v1::JOB_STATE_RUNNING);
 
+  INFO("another client can take that over");
+  client = Must(client::Client::Connect({daemon.address()}));
+  client->KeepAlive(job.session_id());
+  absl::SleepFor(absl::Seconds(3));
+  CHECK(state() == v1::JOB_STATE_RUNNING);
+
   client.reset();
   INFO("the command line renews during a command that is longer than the lease");
   CHECK(daemon.Cli({"exec", job.session_id(), "--", "sleep", "4"}).status == 0);
