@@ -4,8 +4,8 @@ gb_library(gb_base
           base/segment_inbox.cc base/subprocess.cc base/temp_folder.cc base/units.cc
   DEPS absl::cord absl::statusor absl::strings absl::time OpenSSL::Crypto Threads::Threads)
 gb_library(gb_repo
-  SOURCES repo/admission.cc repo/apply.cc repo/attributes.cc repo/blobs.cc repo/bundle.cc
-          repo/data_only.cc repo/diff.cc repo/fingerprint.cc repo/git.cc repo/git_folder.cc
+  SOURCES repo/admission.cc repo/apply.cc repo/attributes.cc repo/blob_reader.cc repo/blobs.cc
+          repo/bundle.cc repo/data_only.cc repo/diff.cc repo/fingerprint.cc repo/git.cc repo/git_folder.cc
           repo/git_program.cc repo/ignore.cc repo/lfs.cc repo/local.cc repo/materialise.cc
           repo/pack.cc repo/scan.cc repo/sha1.cc repo/snapshot.cc repo/source.cc repo/stat_cache.cc
           repo/tree.cc repo/work_tree.cc

@@ -66,7 +66,7 @@ absl::Status WriteEntry(const Repository& repository, const Entry& entry, int fo
 }
 
 absl::StatusOr<git_oid> HashFile(int file, uint64_t size, const ByteSink& also) {
-  Sha1 hash = Sha1::ForObject(GIT_OBJECT_BLOB, size);
+  Sha1 hash = Sha1::ForBlob(size);
   GB_RETURN_IF_ERROR(Drain(file, [&](absl::string_view bytes) {
     hash.Add(bytes);
     return also ? also(bytes) : absl::OkStatus();

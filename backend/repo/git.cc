@@ -4,21 +4,14 @@
 #include <unistd.h>
 
 #include <array>
-#include <atomic>
 #include <mutex>
 
 #include "absl/strings/match.h"
 #include "backend/base/digest.h"
 #include "backend/base/escape.h"
-#include "backend/repo/sha1.h"
 
 namespace glovebox::repo {
 namespace {
-
-std::atomic<bool>& Trusting() {
-  static std::atomic<bool> trusting = false;
-  return trusting;
-}
 
 void InitLibrary() {
   static std::once_flag once;
@@ -34,9 +27,6 @@ void InitLibrary() {
     // These change only what Git would fetch or which settings it reads.
     std::array<const char*, 3> harmless = {"partialclone", "preciousobjects", "worktreeconfig"};
     git_libgit2_opts(GIT_OPT_SET_EXTENSIONS, harmless.data(), harmless.size());
-    // ReadBlob does this with OpenSSL. libgit2's SHA-1 also looks for collisions, which is several
-    // times slower and is done once, as the store indexes a pack.
-    git_libgit2_opts(GIT_OPT_ENABLE_STRICT_HASH_VERIFICATION, 0);
     git_libgit2_opts(GIT_OPT_SET_CACHE_MAX_SIZE, ssize_t{16} << 20U);
     // Mapped pack pages count against the memory limit.
     git_libgit2_opts(GIT_OPT_SET_MWINDOW_SIZE, size_t{16} << 20U);
@@ -46,7 +36,10 @@ void InitLibrary() {
 
 }  // namespace
 
-void TrustStoredObjects() { Trusting() = true; }
+void TrustStoredObjects() {
+  InitLibrary();
+  git_libgit2_opts(GIT_OPT_ENABLE_STRICT_HASH_VERIFICATION, 0);
+}
 
 absl::Status GitStatus(int result, absl::string_view action, Reason reason) {
   if (result >= 0) return absl::OkStatus();
@@ -92,7 +85,8 @@ absl::StatusOr<Repository> Repository::Discover(const std::string& folder) {
   }
   const absl::Status status =
       GitStatus(opened, "cannot open the repository " + Quoted(folder), Reason::kNotARepository);
-  if (absl::StrContains(status.message(), "objectformat")) {
+  if (absl::StrContains(status.message(), "objectformat") ||
+      absl::StrContains(status.message(), "object format")) {
     return Error(Reason::kNotARepository, Quoted(folder),
                  " is a SHA-256 repository, and only SHA-1 ones can be read; "
                  "convert it with `git fast-export` and `git fast-import`");
@@ -193,7 +187,6 @@ absl::StatusOr<git_oid> Repository::TreeOf(const git_oid& commit) const {
   GB_RETURN_IF_ERROR(GitStatus(git_commit_lookup(Out(object), get(), &commit),
                                absl::StrCat("what arrived does not hold the commit ", Hex(commit)),
                                Reason::kSourceCorrupt));
-  GB_RETURN_IF_ERROR(ReadBlob(commit).status());
   return *git_commit_tree_id(object.get());
 }
 
@@ -223,12 +216,7 @@ absl::StatusOr<Blob> Repository::ReadBlob(const git_oid& id) const {
   Blob blob;
   GB_RETURN_IF_ERROR(GitStatus(git_odb_read(Out(blob.object_), odb(), &id), "cannot read a blob",
                                Reason::kSourceCorrupt));
-  if (Trusting()) return blob;
-  Sha1 hash = Sha1::ForObject(git_odb_object_type(blob.object_.get()), blob.bytes().size());
-  hash.Add(blob.bytes());
-  if (const git_oid found = hash.Finish(); git_oid_equal(&found, &id) != 0) return blob;
-  return Error(Reason::kSourceCorrupt, "the object ", Hex(id),
-               " has a hash mismatch; run `git fsck`");
+  return blob;
 }
 
 absl::StatusOr<git_oid> Repository::WriteBlob(absl::string_view bytes) const {

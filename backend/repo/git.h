@@ -108,7 +108,6 @@ class Repository {
   // Nothing if there is no such object of that type. Does not read it.
   std::optional<uint64_t> SizeOf(const git_oid& id, git_object_t type) const;
   std::vector<git_oid> ObjectIds() const;
-  // Any object, checked against its id. No other way to read one checks that.
   absl::StatusOr<Blob> ReadBlob(const git_oid& id) const;
   absl::StatusOr<git_oid> WriteBlob(absl::string_view bytes) const;
 

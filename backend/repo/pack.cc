@@ -8,6 +8,7 @@
 #include <deque>
 #include <future>
 
+#include "backend/repo/blob_reader.h"
 #include "backend/repo/blobs.h"
 #include "backend/repo/sha1.h"
 
@@ -47,7 +48,7 @@ class ReadAhead {
 
   // For each object in turn: its content, or nothing if the caller must read it.
   std::optional<std::string> Next() {
-    for (; started_ < objects_.size() && batches_.size() < 3; started_ += kBatch)
+    for (; started_ < objects_.size() && batches_.size() < readers_.size(); started_ += kBatch)
       batches_.push_back(std::async(std::launch::async, &ReadAhead::Read, this, started_));
     if (taken_ % kBatch == 0) {
       current_ = batches_.front().get();
@@ -62,17 +63,14 @@ class ReadAhead {
   static constexpr uint64_t kLargestBytes = 128 * 1024;
 
   // A failure is left for the caller to meet again.
-  Batch Read(size_t first) const {
+  Batch Read(size_t first) {
+    std::optional<BlobReader>& reader = readers_.at(first / kBatch % readers_.size());
+    if (!reader) reader.emplace(repository_);
     Batch batch(kBatch);
     for (size_t i = first; i < std::min(first + kBatch, objects_.size()); ++i) {
       const auto& [type, entry] = objects_[i];
-      std::string content;
-      const auto keep = [&](absl::string_view bytes) {
-        content.append(bytes.data(), bytes.size());
-        return absl::OkStatus();
-      };
-      if (type == GIT_OBJECT_BLOB && entry.size <= kLargestBytes &&
-          StreamBlob(repository_, entry, keep).ok())
+      if (type != GIT_OBJECT_BLOB || entry.size > kLargestBytes) continue;
+      if (auto content = reader->Read(entry.id); content && content->size() == entry.size)
         batch[i - first] = std::move(content);
     }
     return batch;
@@ -83,6 +81,7 @@ class ReadAhead {
   size_t started_ = 0;
   size_t taken_ = 0;
   Batch current_;
+  std::array<std::optional<BlobReader>, 3> readers_;  // One for each batch that is under way.
   std::deque<std::future<Batch>> batches_;
 };
 

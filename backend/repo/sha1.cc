@@ -13,9 +13,9 @@ Sha1::Sha1() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
     std::abort();
 }
 
-Sha1 Sha1::ForObject(git_object_t type, uint64_t size) {
+Sha1 Sha1::ForBlob(uint64_t size) {
   Sha1 hash;
-  hash.Add(absl::StrCat(git_object_type2string(type), " ", size) + '\0');
+  hash.Add(absl::StrCat("blob ", size) + '\0');
   return hash;
 }
 

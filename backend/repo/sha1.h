@@ -13,8 +13,8 @@ namespace glovebox::repo {
 class Sha1 {
  public:
   Sha1();
-  // Gives the object's id, once its `size` bytes are added.
-  static Sha1 ForObject(git_object_t type, uint64_t size);
+  // Gives the blob's id, once its `size` bytes are added.
+  static Sha1 ForBlob(uint64_t size);
 
   void Add(absl::string_view bytes);
   git_oid Finish();

@@ -71,8 +71,7 @@ class Lister {
   absl::StatusOr<TreePtr> Read(const std::string& path, const git_oid& id) const {
     if (repository_.SizeOf(id, GIT_OBJECT_TREE).value_or(0) > kMaxTreeBytes) return TooMany();
     TreePtr tree;
-    if (git_tree_lookup(Out(tree), repository_.get(), &id) != 0 || !repository_.ReadBlob(id).ok())
-      return Missing(path);
+    if (git_tree_lookup(Out(tree), repository_.get(), &id) != 0) return Missing(path);
     return tree;
   }
 

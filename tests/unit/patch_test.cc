@@ -7,6 +7,7 @@
 #include <random>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/escaping.h"
 #include "absl/time/clock.h"
 #include "backend/base/paths.h"
 #include "backend/toolbox/checkpoints.h"
@@ -76,6 +77,22 @@ TEST_CASE("Changes below a folder whose name ends with a space apply", "[patch]"
   Put(w.At("d /binary"), "\0"s);
   w.Apply();
   CHECK(w.Applied() == "A\td /binary\nD\td /gone\nM\td /run\nM\td /text");
+}
+
+TEST_CASE("A file with the mode 100664 of old trees is no change beside an edit", "[patch]") {
+  const GitRepo git({{"a", "1\n"}, {"b", "1\n"}});
+  const std::string blob = absl::HexStringToBytes(git.Git({"rev-parse", "HEAD:a"}));
+  const std::string tree =
+      git.Git({"hash-object", "-w", "--literally", "-t", "tree", "--stdin"},
+              std::string("100664 a\0", 9) + blob + std::string("100644 b\0", 9) + blob);
+  git.Git({"update-ref", "HEAD", git.Git({"commit-tree", "-m", "old", tree})});
+  const auto workspace = Must(Workspace::From({git.path()}));
+  Put(workspace->At("b"), "2\n");
+  const v1::GetDiffResponse diff = Must(workspace->Diff());
+  CHECK(diff.changed_files() == 1);
+  git.Git({"read-tree", "HEAD"});
+  git.Git({"apply", "--cached"}, diff.patch());
+  CHECK(git.Git({"write-tree"}) == diff.result_tree());
 }
 
 TEST_CASE("An edit that keeps the size and time is seen", "[patch]") {

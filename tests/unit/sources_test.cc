@@ -120,9 +120,10 @@ TEST_CASE_METHOD(History, "A source that cannot work says why", "[sources]") {
     const auto [suffix, reason, words] = GENERATE(table<std::string, Reason, std::string>(
         {{":src/a", Reason::kSourceCorrupt, "mismatch"},
          {":src", Reason::kSourceIncomplete, "'src' is missing or damaged"},
-         {"^{commit}", Reason::kSourceCorrupt, "mismatch"}}));
+         {"^{commit}", Reason::kUnknownCommit, "no commit"}}));
     Put(loose("HEAD" + suffix), Must(ReadFile(loose("old" + suffix))));
     CheckError(client::FingerprintOf({git_.path()}, false, {}), reason, words);
+    CheckError(Open({git_.path()}), reason, words);
   }
   SECTION("no commit") {
     git_.Git({"init", "--quiet", clone_});
