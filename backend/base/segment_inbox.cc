@@ -1,8 +1,11 @@
 #include "backend/base/segment_inbox.h"
 
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 #include <utility>
+
+#include "backend/base/errors.h"
 
 namespace glovebox {
 
@@ -29,13 +32,14 @@ bool SegmentInbox::closed() const {
   return closed_;
 }
 
-std::deque<Segment> SegmentInbox::Await(Multiplexer& connections, pollfd* also) {
+absl::StatusOr<std::deque<Segment>> SegmentInbox::Await(Multiplexer& connections, pollfd* also) {
   std::vector<pollfd> fds = {{wakeup_.get(), POLLIN, 0},
                              also != nullptr ? *also : pollfd{-1, 0, 0}};
   connections.AddPolls(fds);
   // With no descriptor to be woken by, it looks often.
-  if (poll(fds.data(), fds.size(), wakeup_.valid() ? -1 : 10) > 0)
-    connections.Service(fds.data() + 2);
+  if (TEMP_FAILURE_RETRY(poll(fds.data(), fds.size(), wakeup_.valid() ? -1 : 10)) < 0)
+    return SystemError(errno, "poll");
+  connections.Service(fds.data() + 2);
   if (also != nullptr) *also = fds[1];
   if (eventfd_t ignored = 0; fds[0].revents != 0) eventfd_read(wakeup_.get(), &ignored);
   const std::lock_guard lock(mutex_);

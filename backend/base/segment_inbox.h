@@ -21,7 +21,7 @@ class SegmentInbox {
 
   // Waits for a segment, the inbox's closing, the events of `also`, or traffic on `connections`,
   // which it then serves. Returns the segments that have come, which may be none.
-  std::deque<Segment> Await(Multiplexer& connections, pollfd* also = nullptr);
+  absl::StatusOr<std::deque<Segment>> Await(Multiplexer& connections, pollfd* also = nullptr);
 
  private:
   const Fd wakeup_;

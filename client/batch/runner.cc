@@ -29,7 +29,7 @@ class Runner {
     tally_.total = jobs.size();
     const auto workers = options_.workers ? options_.workers() : nullptr;
     for (const Job& job : jobs) {
-      if (workers) Release(*workers, job);
+      if (workers) Release(*workers, job, results_.Workers(job));
       if (const std::optional<Verdict> verdict = results_.Finished(job)) {
         ++tally_.ended.at(static_cast<size_t>(*verdict));
         ++tally_.resumed;
@@ -54,8 +54,7 @@ class Runner {
     options_.progress(tally_, news);
   }
 
-  void Release(worker::WorkerSource& workers, const Job& job) {
-    std::vector<std::string> ids = results_.Workers(job);
+  void Release(worker::WorkerSource& workers, const Job& job, std::vector<std::string> ids) {
     const size_t released = std::erase_if(ids, [&](const std::string& id) {
       const absl::Status gone = workers.Release(id);
       if (!gone.ok())
@@ -121,12 +120,12 @@ class Runner {
                                       worker::WorkerSource& workers) {
     worker::WorkerSpec spec = options_.spec;
     if (!job.image.empty()) spec.image_archives = {ArchiveOf(job)};
+    std::vector<std::string> ids = results_.Workers(job);
     spec.on_named = [&](const std::string& id) {
-      std::vector<std::string> ids = results_.Workers(job);
       ids.push_back(id);
       results_.SetWorkers(job, ids);
     };
-    const absl::Cleanup release = [&] { Release(workers, job); };
+    const absl::Cleanup release = [&] { Release(workers, job, ids); };
     const absl::StatusOr<worker::Worker> worker = workers.Acquire(spec, stop_);
     if (worker.ok()) {
       return Attempt(options_.program, job, {worker->endpoint, worker->images.at(0)}, from_, folder,

@@ -47,7 +47,7 @@ class Tunnel::Relay {
 
   absl::Status Step() {
     pollfd records{service_->records(), POLLIN, 0};
-    const std::deque<Segment> segments = inbox_.Await(connections_, &records);
+    GB_ASSIGN_OR_RETURN(const auto segments, inbox_.Await(connections_, &records));
     if (records.revents != 0) GB_RETURN_IF_ERROR(PassRecords());
     for (const Segment& segment : segments) {
       if (segment.kind == Segment::Kind::kOpen) {

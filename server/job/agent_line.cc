@@ -1,5 +1,6 @@
 #include "server/job/agent_line.h"
 
+#include <spdlog/spdlog.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -28,7 +29,12 @@ void AgentLine::Dial(uint64_t id) {
 
 void AgentLine::Run() {
   while (!inbox_.closed()) {
-    for (const Segment& segment : inbox_.Await(connections_)) {
+    const auto segments = inbox_.Await(connections_);
+    if (!segments.ok()) {
+      spdlog::error("an agent's connections fail: {}", std::string(segments.status().message()));
+      return inbox_.Close();
+    }
+    for (const Segment& segment : *segments) {
       if (segment.kind == Segment::Kind::kOpen) {
         Dial(segment.connection);
       } else {
