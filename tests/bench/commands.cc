@@ -1,6 +1,11 @@
 // Commands and reads beside Docker's. docs/performance.md has the method.
+#include <grpcpp/create_channel.h>
+#include <grpcpp/generic/generic_stub.h>
+
 #include <deque>
+#include <fstream>
 #include <future>
+#include <map>
 
 #include "absl/time/clock.h"
 #include "tests/bench/figures.h"
@@ -40,25 +45,53 @@ TEST_CASE("At an agent's pace", "[paced]") {
   Report(program[0], program[1], {{"1/3", 1 / 3.0}});
 }
 
+// gRPC's own health check, which runs none of the daemon's code.
+absl::Status BareCall(grpc::GenericStub& stub) {
+  grpc::ClientContext context;
+  grpc::CompletionQueue queue;
+  const grpc::Slice empty("");
+  grpc::ByteBuffer reply;
+  grpc::Status status;
+  const auto call =
+      stub.PrepareUnaryCall(&context, "/grpc.health.v1.Health/Check", {&empty, 1}, &queue);
+  call->StartCall();
+  call->Finish(&reply, &status, &reply);
+  void* tag = nullptr;
+  bool ended = false;
+  const bool ok = queue.Next(&tag, &ended) && status.ok();
+  return ok ? absl::OkStatus() : absl::InternalError(status.error_message());
+}
+
 TEST_CASE("Reading a file", "[read]") {
   const Daemon daemon;
   client::Client& client = daemon.client();
   const Sandbox box(client, {{"file", Noise(10 << 10)}});
-  const LiveContainer live;
+  LiveContainer live;
+  grpc::GenericStub stub(grpc::CreateChannel(daemon.address(), grpc::InsecureChannelCredentials()));
   auto request = box.For<v1::ReadFileRequest>();
   request.set_path("file");
-  // The checks are left until the clock has stopped, since they would be 5% of a read.
+  // The checks wait until the clock has stopped, since they would be 5% of a read.
   absl::StatusOr<v1::ReadFileResponse> ours;
+  absl::Status bare;
   std::string theirs;
-  const auto read = Interleave(FullRun() ? 100 : 3, absl::Milliseconds(50),
-                               {{"ReadFile, 10 KiB", [&] { ours = client.ReadFile(request); },
-                                 [&] { REQUIRE(Must(ours).content().size() == 10 << 10); }},
-                                {"docker exec cat",
-                                 [&] {
-                                   theirs = live.Exec({"cat", "/tmp/file"});
-                                 },
-                                 [&] { REQUIRE(theirs.size() == 10 << 10); }}});
-  Report(read[0], read[1], {{"1/60", 1 / 60.0}});
+  const Contender docker = {"docker exec cat",
+                            [&] {
+                              theirs = live.Exec({"cat", "/tmp/file"});
+                            },
+                            [&] { REQUIRE(theirs.size() == 10 << 10); }};
+  const auto times = Interleave(
+      FullRun() ? 100 : 3, absl::Milliseconds(50),
+      {{"ReadFile, 10 KiB", [&] { ours = client.ReadFile(request); },
+        [&] { REQUIRE(Must(ours).content().size() == 10 << 10); }},
+       docker,
+       {"Floor: an empty gRPC call", [&] { bare = BareCall(stub); }, [&] { Must(bare); }},
+       docker,
+       {"Floor: 10 KiB on an attach stream", [&] { bare = live.ReadByAttach(); },
+        [&] { Must(bare); }},
+       docker});
+  Report(times[0], times[1], {{"1/60", 1 / 60.0}});
+  Report(times[2], times[3]);
+  Report(times[4], times[5]);
 }
 
 TEST_CASE("Back to back", "[burst]") {
@@ -66,16 +99,21 @@ TEST_CASE("Back to back", "[burst]") {
   const Sandbox box(daemon.client());
   const LiveContainer live;
   const int count = FullRun() ? 200 : 3;
+  std::map<std::string, Samples> calls;
   const auto burst = [&](const std::string& name, const std::function<void()>& work) {
-    absl::SleepFor(absl::Milliseconds(500));
-    const double all = Millis([&] {
-      for (int i = 0; i < count; ++i) work();
-    });
-    return Samples{name, {all / count}};
+    return Contender{name, [&, name, work] {
+                       for (int i = 0; i < count; ++i) calls[name].values.push_back(Millis(work));
+                     }};
   };
-  const Samples ours = burst("Exec true, back to back", [&] { True(daemon.client(), box); });
-  Report(ours, burst("docker run --rm", [] { DockerRun({"true"}); }), {{"1/3", 1 / 3.0}});
-  Report(ours, burst("docker exec", [&] { live.Exec({"true"}); }));
+  const std::string name = absl::StrCat("Exec true, ", count, " back to back");
+  const auto times = Interleave(FullRun() ? 3 : 1, absl::Milliseconds(500),
+                                {burst(name, [&] { True(daemon.client(), box); }),
+                                 burst("docker run --rm", [] { DockerRun({"true"}); }),
+                                 burst("docker exec", [&] { live.Exec({"true"}); })});
+  Report(times[0], times[1], {{"1/3", 1 / 3.0}});
+  Report(times[0], times[2]);
+  Report({"Exec true, each of those", calls[name].values},
+         {"docker exec", calls["docker exec"].values});
 }
 
 TEST_CASE("Streaming", "[stream]") {
@@ -91,7 +129,14 @@ TEST_CASE("Streaming", "[stream]") {
     return absl::OkStatus();
   };
   const auto whole = [&] { REQUIRE(std::exchange(bytes, 0) == size); };
-  const int64_t before = ProcessFigure(daemon.pid(), "VmHWM");
+  // Memory is flat if a stream 16 times as long as this one raises no peak by 1% of its length.
+  REQUIRE(std::ofstream("/proc/self/clear_refs") << "5" << std::flush);
+  v1::ExecRequest shorter = request;
+  shorter.set_argv(2, absl::StrCat(size / 16));
+  Must(daemon.client().ExecStream(shorter, {-1, count, count}));
+  REQUIRE(std::exchange(bytes, 0) == size / 16);
+  const auto peak = [](int pid) { return static_cast<double>(ProcessFigure(pid, "VmHWM")) / 1024; };
+  const std::array before = {peak(daemon.pid()), peak(getpid())};
   const auto times =
       Interleave(FullRun() ? 3 : 1, absl::Seconds(1),
                  {{absl::StrCat("Streaming ", size >> 20U, " MiB"),
@@ -101,9 +146,10 @@ TEST_CASE("Streaming", "[stream]") {
                    whole},
                   {"docker run --rm", [&] { DockerRun(argv, DevImage(), count); }, whole}});
   Report(times[0], times[1], {{"2", 2}});
-  Report({"Streaming: growth of the daemon's peak",
-          {static_cast<double>(ProcessFigure(daemon.pid(), "VmHWM") - before) / 1024}},
-         {}, std::nullopt, "MiB");
+  const Target flat = {"1% of the stream", 0, static_cast<double>(size >> 20U) / 100};
+  Report({"Streaming: growth of the daemon's peak", {peak(daemon.pid()) - before[0]}}, {}, flat,
+         "MiB");
+  Report({"Streaming: growth of the client's peak", {peak(getpid()) - before[1]}}, {}, flat, "MiB");
 }
 
 TEST_CASE("Many sessions", "[crowd]") {
@@ -157,22 +203,27 @@ TEST_CASE("Compiling", "[compile]") {
   client::Client& client = ProjectDaemon().client();
   const Sandbox box(client, {{"README", ""}}, request);
   const double each = Millis([&] { box.Out(Compile(10)); }) / 10;
-  // A minute in six parts, since a shared host's speed drifts by more than the target allows.
-  const std::string script = Compile(FullRun() ? static_cast<int>(10'000 / each) : 2);
+  // A minute in six parts, since a shared host's speed drifts by more than the target allows. Each
+  // times itself, or the baseline would pay six times for starting.
+  const std::string script = absl::StrCat("start=$(date +%s%3N); ",
+                                          Compile(FullRun() ? static_cast<int>(10'000 / each) : 2),
+                                          " && echo $(($(date +%s%3N) - start))");
+  Samples ours{"A compile, with the pool refilling"};
+  Samples theirs{"docker run --rm"};
   const auto beside_calls = [&] {
     auto compiling =
         std::async(std::launch::async, [&] { return client.Exec(box.Script(script)); });
     do {
       True(client, box);
     } while (compiling.wait_for(std::chrono::seconds(10)) != std::future_status::ready);
-    REQUIRE(Must(compiling.get()).exit_code() == 0);
+    ours.values.push_back(std::stod(Must(compiling.get()).stdout()));
   };
-  const auto times = Interleave(FullRun() ? 6 : 1, absl::Seconds(1),
-                                {{"A compile, with the pool refilling", beside_calls},
-                                 {"docker run --rm", [&] {
-                                    DockerRun({"sh", "-c", script}, ProjectImage());
-                                  }}});
-  Report(times[0], times[1], {{"1.03", 1.03}});
+  const auto alone = [&] {
+    theirs.values.push_back(std::stod(DockerRun({"sh", "-c", script}, ProjectImage())));
+  };
+  Interleave(FullRun() ? 6 : 1, absl::Seconds(1),
+             {{ours.name, beside_calls}, {theirs.name, alone}});
+  Report(ours, theirs, {{"1.03", 1.03}});
 }
 
 TEST_CASE("The cost of gVisor", "[gvisor]") {

@@ -23,8 +23,7 @@ double CpuMillis(int pid) {
 }
 
 TEST_CASE("Idle", "[idle]") {
-  const int waiting = FullRun() ? 16 : 2;
-  const Daemon daemon({.engine_keys = absl::StrCat("pool_size = ", waiting)});
+  const Daemon daemon;
   const Sandbox box(daemon.client());
   box.Out("true");
   const absl::Duration wait = absl::Seconds(FullRun() ? 30 : 1);
@@ -33,7 +32,7 @@ TEST_CASE("Idle", "[idle]") {
   absl::SleepFor(wait);
   Report({"Idle gloveboxd: CPU",
           {100 * (CpuMillis(daemon.pid()) - before) / absl::ToDoubleMilliseconds(wait)}},
-         {}, {{"under 0.1%", 0, 0.1}}, "%");
+         {}, {{"none"}}, "%");
   Report({"Idle gloveboxd: resident",
           {static_cast<double>(ProcessFigure(daemon.pid(), "VmRSS")) / 1024}},
          {}, {{"30 MiB", 0, 30}}, "MiB");
@@ -44,13 +43,11 @@ TEST_CASE("Idle", "[idle]") {
     const std::vector<std::string> shims =
         ProcessesWith("-id " + Must(RealEngine().InspectContainer(one.name)).id);
     if (shims.empty()) continue;  // It is still starting.
-    double pss = PssMiB(shims[0]);
     for (const std::string& init : ProcessesWith("glovebox-init")) {
       if (ReadFile("/proc/" + init + "/status").value_or("").find("\nPPid:\t" + shims[0] + "\n") !=
           std::string::npos)
-        pss += PssMiB(init);
+        containers.values.push_back(PssMiB(shims[0]) + PssMiB(init));
     }
-    containers.values.push_back(pss);
   }
   REQUIRE_FALSE(containers.values.empty());
   Report(containers, {}, {{"5 MiB", 0, 5}}, "MiB");

@@ -1,5 +1,7 @@
 #include "tests/bench/plain_docker.h"
 
+#include <poll.h>
+
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_split.h"
@@ -26,14 +28,25 @@ std::string Docker(const std::string& words, const std::vector<std::string>& arg
 
 }  // namespace
 
-void DockerRun(const std::vector<std::string>& argv, const std::string& image,
-               const ByteSink& output) {
-  Docker(kRun + image, argv, output);
+std::string DockerRun(const std::vector<std::string>& argv, const std::string& image,
+                      const ByteSink& output) {
+  return Docker(kRun + image, argv, output);
 }
 
 LiveContainer::LiveContainer() : name_("bench-" + RandomHex(12)) {
-  Docker(absl::StrCat(kRun, "--detach --name=", name_, " ", DevImage()), {"sleep", "3600"});
+  Docker(absl::StrCat(kRun, "--detach --interactive --name=", name_, " ", DevImage()),
+         {"sh", "-c", "text=$(printf %10240s); while read -r _; do printf %s \"$text\"; done"});
   Exec({"sh", "-c", "head -c 10240 /dev/urandom > /tmp/file"});
+  attached_ = Must(RealEngine().Attach(name_));
+}
+
+absl::Status LiveContainer::ReadByAttach() {
+  GB_RETURN_IF_ERROR(WriteAll(attached_.fd(), "\n"));
+  for (std::string text; text.size() < 10240;) {
+    GB_RETURN_IF_ERROR(Deadline::After(absl::Minutes(1)).AwaitFd(attached_.fd(), POLLIN, "text"));
+    GB_RETURN_IF_ERROR(attached_.Receive(text));
+  }
+  return absl::OkStatus();
 }
 
 LiveContainer::~LiveContainer() {

@@ -5,11 +5,13 @@
 
 namespace glovebox::test {
 
-// `docker run --rm`, as confined as its flags can make a command. It must exit with 0.
-void DockerRun(const std::vector<std::string>& argv, const std::string& image = DevImage(),
-               const ByteSink& output = nullptr);
+// `docker run --rm`, as confined as its flags can make a command. It must exit with 0. Returns
+// the stdout that `output` has not taken.
+std::string DockerRun(const std::vector<std::string>& argv, const std::string& image = DevImage(),
+                      const ByteSink& output = nullptr);
 
-// One such container that stays, with 10 KiB in /tmp/file.
+// One such container that stays, with 10 KiB in /tmp/file. It prints as much for each line of
+// stdin.
 class LiveContainer {
  public:
   LiveContainer();
@@ -21,9 +23,12 @@ class LiveContainer {
   std::string Exec(const std::vector<std::string>& argv) const;
   // The three calls that `docker exec true` makes.
   void ExecByApi() const;
+  // Sends such a line on an open attach stream, and waits for the answer.
+  absl::Status ReadByAttach();
 
  private:
   const std::string name_;
+  engine::Attachment attached_;
 };
 
 }  // namespace glovebox::test

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <map>
 #include <random>
 
 #include "absl/strings/str_split.h"
@@ -83,7 +84,11 @@ TEST_CASE("Creating a small session", "[create]") {
   }
 }
 
-void Search(const Daemon& daemon, const Created& box, const GitRepo& repo, int files, int rounds) {
+// By the name of the call.
+using Medians = std::map<std::string, double>;
+
+Medians Search(const Daemon& daemon, const Created& box, const GitRepo& repo, int files,
+               int rounds) {
   const Fd folder = Must(Open(repo.path(), O_RDONLY | O_DIRECTORY));
   const auto rg = [&](const std::string& words) {
     const std::string out = Must(RunProcess({.argv = absl::StrSplit("/usr/bin/rg " + words, ' '),
@@ -107,9 +112,10 @@ void Search(const Daemon& daemon, const Created& box, const GitRepo& repo, int f
        {"rg --files", [&] { rg("--files --glob=**/f*99 ."); }}});
   Report(times[0], times[1], {{"1.25, +2 ms", 1.25, 2}});
   Report(times[2], times[3], {{"1.25, +2 ms", 1.25, 2}});
+  return {{"Grep", times[0].Median()}, {"Glob", times[2].Median()}};
 }
 
-void Diff(const Daemon& daemon, const Created& box, const GitRepo& repo, int files, int rounds) {
+double Diff(const Daemon& daemon, const Created& box, const GitRepo& repo, int files, int rounds) {
   const std::string edit = "for f in d0/f0 d1/f100 d1/f199; do echo more >> $f; done";
   const auto on_host = [&](const std::string& script) {
     const ProcessResult result =
@@ -131,16 +137,17 @@ void Diff(const Daemon& daemon, const Created& box, const GitRepo& repo, int fil
         [&] { REQUIRE_THAT(on_host("git add -A && git diff --cached"), Catch::Contains("+more")); },
         edit_both}});
   Report(times[0], times[1], {{"1", 1}});
+  return times[0].Median();
 }
 
-void MeasureTree(int files) {
+Medians MeasureTree(int files) {
   const GitRepo repo;
   Fill(repo, files);
   const Daemon daemon;
   Created box(daemon, repo);
   const TempFolder scratch = Must(TempFolder::Create());
   const std::string clone = scratch.path() + "/clone";
-  const int rounds = FullRun() && files < 100'000 ? 5 : 1;
+  const int rounds = FullRun() ? (files < 100'000 ? 5 : 3) : 1;
   int left = rounds;
   const auto times =
       Interleave(rounds, absl::Milliseconds(500),
@@ -159,13 +166,25 @@ void MeasureTree(int files) {
                      sync();
                    }}});
   Report(times[2], times[1], {{"1.5, + docker run", 1.5, times[0].Median()}});
-  Search(daemon, box, repo, files, FullRun() ? 21 : 1);
-  Diff(daemon, box, repo, files, FullRun() ? 11 : 1);
+  Medians medians = Search(daemon, box, repo, files, FullRun() ? 21 : 1);
+  medians["GetDiff"] = Diff(daemon, box, repo, files, FullRun() ? 11 : 1);
+  medians["Create"] = times[2].Median();
+  return medians;
 }
 
-TEST_CASE("A small tree", "[trees]") { MeasureTree(FullRun() ? 1000 : 200); }
-TEST_CASE("A large tree", "[trees]") { MeasureTree(FullRun() ? 10'000 : 400); }
-TEST_CASE("A huge tree", "[trees]") { MeasureTree(FullRun() ? 100'000 : 800); }
+TEST_CASE("Trees of three sizes", "[trees]") {
+  const int step = FullRun() ? 10 : 2;
+  int files = FullRun() ? 1000 : 200;
+  Medians smaller = MeasureTree(files);
+  for (int i = 0; i < 2; ++i) {
+    const Medians larger = MeasureTree(files *= step);
+    for (const auto& [work, median] : larger) {
+      Report({absl::StrCat(work, ": growth to ", files, " files"), {median / smaller.at(work)}}, {},
+             {{absl::StrCat(step), 0, static_cast<double>(step)}}, "times");
+    }
+    smaller = larger;
+  }
+}
 
 }  // namespace
 }  // namespace glovebox::test
