@@ -9,8 +9,7 @@ gb_library(gb_repo
           repo/git_program.cc repo/ignore.cc repo/lfs.cc repo/local.cc repo/materialise.cc
           repo/pack.cc repo/scan.cc repo/sha1.cc repo/snapshot.cc repo/source.cc repo/stat_cache.cc
           repo/tree.cc repo/work_tree.cc
-  DEPS gb_base gb_messages absl::flat_hash_map absl::flat_hash_set
-       PkgConfig::GIT2 LibArchive::LibArchive ZLIB::ZLIB)
+  DEPS gb_base gb_messages absl::flat_hash_map PkgConfig::GIT2 LibArchive::LibArchive ZLIB::ZLIB)
 
 if(NOT GLOVEBOX_PROGRAMS)
   return()

@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 
-#include "absl/container/flat_hash_set.h"
 #include "backend/base/escape.h"
 #include "backend/base/fd.h"
 #include "backend/base/paths.h"
@@ -49,9 +49,11 @@ class Scanner {
     cache_.Seal();
     GB_RETURN_IF_ERROR(walked);
     DropEscapingLinks();
-    if (present_.size() == baseline_.entries.size()) return std::move(scan_);
+    if (present_.size() == baseline_.entries.size() && dropped_.empty()) return std::move(scan_);
+    std::sort(present_.begin(), present_.end());
     for (const auto& [path, entry] : baseline_.entries) {
-      if (!present_.contains(&entry)) Deleted(path, entry);
+      if (!std::binary_search(present_.begin(), present_.end(), &entry) || dropped_.contains(path))
+        Deleted(path, entry);
     }
     return std::move(scan_);
   }
@@ -104,7 +106,7 @@ class Scanner {
   }
 
   absl::Status Submodule(Node node, const Entry& entry) {
-    present_.insert(&entry);
+    present_.push_back(&entry);
     const size_t outer = std::exchange(submodule_level_, ignores_.size());
     node.ignored = false;
     absl::Status status = Folder(node);
@@ -134,7 +136,7 @@ class Scanner {
     const auto found = Find(node.path);
     const Entry* before = is_folder || found == baseline_.entries.end() ? nullptr : &found->second;
     if (before != nullptr && cache_.Unchanged(node.path, info)) {
-      present_.insert(before);
+      present_.push_back(before);
       return absl::OkStatus();
     }
 
@@ -150,13 +152,13 @@ class Scanner {
       if (before == nullptr || !now.ok() || !SameFile(node, info, *now, *before).value_or(false)) {
         return leave_out(LeftOut::REASON_EXCLUDED);
       }
-      present_.insert(before);
+      present_.push_back(before);
       return absl::OkStatus();
     }
     const bool submodule =
         found != baseline_.entries.end() && found->second.mode == GIT_FILEMODE_COMMIT;
     if (kept_out_ != nullptr && kept_out_->contains(node.path)) {
-      if (submodule) present_.insert(&found->second);
+      if (submodule) present_.push_back(&found->second);
       const bool ignored = node.ignored || Ignored(node.path, is_folder);
       return leave_out(ignored ? LeftOut::REASON_IGNORED : LeftOut::REASON_PREEXISTING);
     }
@@ -198,7 +200,7 @@ class Scanner {
   absl::Status Leaf(const Node& node, const struct stat& info, const Entry* before) {
     GB_ASSIGN_OR_RETURN(Change change, Describe(node, info));
     if (before != nullptr) {
-      present_.insert(before);
+      present_.push_back(before);
       const absl::StatusOr<bool> same = SameFile(node, info, change, *before);
       if (!same.ok()) return Unreadable(node.path, same.status());
       if (*same) return absl::OkStatus();
@@ -225,8 +227,7 @@ class Scanner {
       for (const std::string& path : escaping) {
         scan_.changes.erase(path);
         scan_.left_out.emplace(path, LeftOut::REASON_ESCAPING_SYMLINK);
-        const auto before = baseline_.entries.find(path);
-        if (before != baseline_.entries.end()) present_.erase(&before->second);
+        dropped_.insert(path);
       }
     }
   }
@@ -279,7 +280,8 @@ class Scanner {
   // For each open folder: the length of its path's prefix, and its rules.
   std::vector<std::pair<size_t, IgnoreRules>> ignores_;
   size_t submodule_level_ = 0;  // The first of those that belongs to the innermost submodule.
-  absl::flat_hash_set<const Entry*> present_;
+  std::vector<const Entry*> present_;              // Each once, as no path is visited twice.
+  std::set<std::string> dropped_;                  // Symlinks that count as absent.
   std::map<std::string, std::string> kept_links_;  // The targets of unchanged symlinks.
   uint64_t visited_ = 0;
   Scan scan_;

@@ -5,7 +5,7 @@
 namespace glovebox::repo {
 
 StatCache::Stamp StatCache::StampOf(const struct stat& info) {
-  return {info.st_ino, info.st_size, absl::ToUnixNanos(absl::TimeFromTimespec(info.st_ctim))};
+  return {info.st_ino, info.st_size, info.st_ctim.tv_sec * 1'000'000'000 + info.st_ctim.tv_nsec};
 }
 
 void StatCache::Record(const std::string& path, const struct stat& info) {

@@ -3,7 +3,6 @@
 #include <grpcpp/generic/generic_stub.h>
 
 #include <deque>
-#include <fstream>
 #include <future>
 #include <map>
 
@@ -129,14 +128,6 @@ TEST_CASE("Streaming", "[stream]") {
     return absl::OkStatus();
   };
   const auto whole = [&] { REQUIRE(std::exchange(bytes, 0) == size); };
-  // Memory is flat if a stream 16 times as long as this one raises no peak by 1% of its length.
-  REQUIRE(std::ofstream("/proc/self/clear_refs") << "5" << std::flush);
-  v1::ExecRequest shorter = request;
-  shorter.set_argv(2, absl::StrCat(size / 16));
-  Must(daemon.client().ExecStream(shorter, {-1, count, count}));
-  REQUIRE(std::exchange(bytes, 0) == size / 16);
-  const auto peak = [](int pid) { return static_cast<double>(ProcessFigure(pid, "VmHWM")) / 1024; };
-  const std::array before = {peak(daemon.pid()), peak(getpid())};
   const auto times =
       Interleave(FullRun() ? 3 : 1, absl::Seconds(1),
                  {{absl::StrCat("Streaming ", size >> 20U, " MiB"),
@@ -146,10 +137,24 @@ TEST_CASE("Streaming", "[stream]") {
                    whole},
                   {"docker run --rm", [&] { DockerRun(argv, DevImage(), count); }, whole}});
   Report(times[0], times[1], {{"2", 2}});
-  const Target flat = {"1% of the stream", 0, static_cast<double>(size >> 20U) / 100};
-  Report({"Streaming: growth of the daemon's peak", {peak(daemon.pid()) - before[0]}}, {}, flat,
-         "MiB");
-  Report({"Streaming: growth of the client's peak", {peak(getpid()) - before[1]}}, {}, flat, "MiB");
+
+  // Within one stream, since each call's thread also keeps a few MiB of heap, whatever its length.
+  const std::array<int, 2> pids = {daemon.pid(), getpid()};
+  std::array<int64_t, 2> early{};
+  std::array<int64_t, 2> late{};
+  const ByteSink watch = [&](absl::string_view part) {
+    auto& most = (bytes += part.size()) <= size / 4 ? early : late;
+    for (const size_t i : {0, 1})
+      most.at(i) = std::max(most.at(i), ProcessFigure(pids.at(i), "VmRSS"));
+    return absl::OkStatus();
+  };
+  Must(daemon.client().ExecStream(request, {-1, watch, watch}));
+  whole();
+  for (const size_t i : {0, 1}) {
+    Report({absl::StrCat("Streaming: growth of the ", i == 0 ? "daemon" : "client"),
+            {static_cast<double>(std::max<int64_t>(late.at(i) - early.at(i), 0)) / 1024}},
+           {}, {{"1% of the stream", 0, static_cast<double>(size >> 20U) / 100}}, "MiB");
+  }
 }
 
 TEST_CASE("Many sessions", "[crowd]") {

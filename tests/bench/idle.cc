@@ -36,8 +36,16 @@ TEST_CASE("Idle", "[idle]") {
   Report({"Idle gloveboxd: resident",
           {static_cast<double>(ProcessFigure(daemon.pid(), "VmRSS")) / 1024}},
          {}, {{"30 MiB", 0, 30}}, "MiB");
+}
 
-  Samples containers{"A waiting container and its shim: PSS"};
+// The shims share their program's pages, so each one's part depends on how many there are.
+TEST_CASE("A waiting container", "[idle]") {
+  const int waiting = FullRun() ? GENERATE(2, 16) : 2;
+  const Daemon daemon({.engine_keys = absl::StrCat("pool_size = ", waiting)});
+  const Sandbox box(daemon.client());
+  box.Out("true");
+  absl::SleepFor(absl::Seconds(FullRun() ? 10 : 1));
+  Samples containers{absl::StrCat("A waiting container and its shim, one of ", waiting, ": PSS")};
   for (const engine::Resource& one :
        Resources({{"ai.codenib.sandbox", box.id()}, {"ai.codenib.kind", "command"}})) {
     const std::vector<std::string> shims =
