@@ -1,6 +1,7 @@
 """Clean Debian systems in folders, entered with namespaces of their own. They need root."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -13,7 +14,9 @@ root=$1; shift
 mount --bind "$root" "$root"
 while [ "$1" != -- ]; do mkdir -p "$root$2"; mount --bind -o ro "$1" "$root$2"; shift 2; done
 shift
-mount -t proc proc "$root/proc"; mount --rbind /sys "$root/sys"; mount --rbind /dev "$root/dev"
+mount -t proc proc "$root/proc"; mount --rbind /sys "$root/sys"
+mount -t tmpfs -o mode=755 dev "$root/dev"; cp -ax /dev/. "$root/dev"; mkdir -p "$root/dev/mqueue"
+mount --bind /dev/pts "$root/dev/pts"; mount -t mqueue mqueue "$root/dev/mqueue"
 mount -t tmpfs -o mode=755 run "$root/run"
 cd "$root"; pivot_root . .; umount -l .; cd /
 env -i PATH=/usr/sbin:/usr/bin:/tools/bin HOME=/root LANG=C.UTF-8 "$@"
@@ -35,6 +38,27 @@ def enter(folder, argv, mounts):
     proxies = [f"{name}={value}" for name, value in os.environ.items() if name.endswith("_proxy")]
     unshare = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "sh", "-c", ENTER, "sh"]
     subprocess.run(as_root([*unshare, str(folder), *pairs, "--", *proxies, *argv]), check=True)
+
+
+def boot(folder):
+    """Runs a copy in an emulated VM with no network, until it powers off. Returns its console."""
+    disk = folder.with_suffix(".img")
+    disk.touch()
+    subprocess.run(as_root(["mkfs.ext4", "-qF", "-d", str(folder), str(disk), "6G"]), check=True)
+    machine = "-machine microvm,rtc=on -nodefaults -no-reboot -display none -serial stdio -m 3G"
+    machine += " -smp 2 -accel tcg,thread=multi -cpu Westmere-v1 -device virtio-rng-device"
+    argv = ["qemu-system-x86_64", *machine.split(), "-device", "virtio-blk-device,drive=root"]
+    argv += ["-drive", f"if=none,id=root,format=raw,cache=unsafe,file={disk}"]
+    argv += ["-kernel", folder / "boot/kernel", "-initrd", folder / "boot/initrd", "-append"]
+    # Left to measure its clock on a busy host, the kernel can hang.
+    mhz = re.search(r"cpu MHz\s*: (\d+)", Path("/proc/cpuinfo").read_text())[1]
+    clock = f"tsc=reliable no_timer_check tsc_early_khz={mhz}000"
+    argv.append(f"root=/dev/vda rootfstype=ext4 rw console=ttyS0 quiet panic=-1 {clock}")
+    try:
+        console = subprocess.check_output(argv, stdin=subprocess.DEVNULL, timeout=1800)
+    finally:
+        disk.unlink()
+    return console.decode(errors="replace")
 
 
 def remove(folder):

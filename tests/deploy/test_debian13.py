@@ -12,7 +12,8 @@ INSIDE = """
 import os, subprocess
 from deploy.dev import build, packages, system, testing
 from deploy.dev.places import Places
-system.apply(system.plan([*packages.BUILD, packages.catch2()], own_engine=True), ask=False)
+wanted = [*packages.BUILD, packages.catch2(), "iproute2", "openssl", "python3-setuptools-scm"]
+system.apply(system.plan(wanted, own_engine=True), ask=False)
 os.environ.update(CMAKE_BUILD_TYPE="None", CXXFLAGS="-DNDEBUG")
 places = Places.find()
 build.build(places, tests=True, targets=["integration_tests", "unit_tests"])

@@ -1,0 +1,24 @@
+#!/bin/sh
+# Under systemd, with the packages installed: the commands of docs/install.md, a job, and removal.
+set -eux
+export HOME=/root
+cd
+git init -q project
+git -C project -c user.name=t -c user.email=t@invalid commit -q --allow-empty -m start
+sed -i 's/^#waivers = /waivers = /; s/^#allow_add = false/allow_add = true/' \
+  /etc/glovebox/gloveboxd.toml
+export GLOVEBOX_ADDRESS=unix:///var/lib/glovebox/state/control/grpc.sock
+# An emulated engine takes longer to start than a person takes to type the next command.
+zcat -f /usr/share/doc/glovebox-client/docs/install.md | sed -n '/^sudo loginctl/,/^```/p' |
+  sed '$d; s/^$/timeout 300 sh -c "until glovebox status; do sleep 5; done"/' >page.sh
+grep -q 'gb run' page.sh
+sh -eux page.sh
+sh /root/tests/main_job.sh
+systemctl start glovebox-reaper
+systemctl show gloveboxd --property After | grep -F "user@$(id -u glovebox).service"
+
+dpkg --purge glovebox-worker glovebox-client
+test ! -e /etc/glovebox/gloveboxd.toml
+test ! -e /etc/systemd/system/gloveboxd.service.d
+test -z "$(pgrep -u glovebox 'dockerd|gloveboxd')"
+echo "all went well"
