@@ -203,7 +203,9 @@ def _parser() -> argparse.ArgumentParser:
         "--only", metavar="NAME", help="the C++ tests with this name or [tag]"
     )
     made["test"].add_argument(
-        "--full", action="store_true", help="run the long sweeps and the soak too"
+        "--full",
+        action="store_true",
+        help="also run the long sweeps, and the suites that CI leaves out",
     )
     made["bench"].add_argument("--json", action="store_true", help="print JSON, not a table")
     made["bench"].add_argument("--chart", metavar="OUT.svg", type=Path, help="also draw the ratios")
