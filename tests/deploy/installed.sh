@@ -20,3 +20,4 @@ cp -r /tests /root/tests
 cp "$1" /root/task.tar
 systemctl mask docker.service docker.socket containerd.service getty.target
 systemctl enable /root/tests/booted.service
+rm /usr/sbin/policy-rc.d
